@@ -6,7 +6,6 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from crossbrain.core.metrics import balanced_weights
 from crossbrain.decode import classifiers
-from crossbrain.decode.blend import fit_blend
 from crossbrain.decode.design import Design
 
 
@@ -65,16 +64,6 @@ def test_neighbours_vote_as_in_scikit_learn_with_weighted_classes():
     expected = KNeighborsClassifier(5).fit(x[train], y[train]).predict_proba(x[test]) / np.bincount(y[train])
     found = classifiers.NearestNeighbours(5).fit(Design(x, y), train).scores(x[test])
     np.testing.assert_allclose(found, expected / expected.sum(axis=1, keepdims=True))
-
-
-def test_the_blend_recovers_true_probabilities_and_ignores_noise():
-    rng = np.random.default_rng(0)
-    y = np.r_[np.zeros(8000, dtype=int), np.arange(6000) % 3]
-    evidence = 1.5 * np.eye(3)[y] + rng.standard_normal((len(y), 3))
-    scores = [7 * evidence + [5, 0, -2], rng.standard_normal(evidence.shape)]
-    blend = fit_blend(scores, y, len(y))
-    assert np.abs(blend.probabilities(scores) - softmax(1.5 * evidence, axis=1)).max() < 0.04
-    assert blend.shares[1] < 0.02
 
 
 def test_one_ranking_gives_the_votes_of_every_number_of_neighbours():

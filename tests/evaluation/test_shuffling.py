@@ -14,7 +14,7 @@ def dealt(arguments, decoder=None, cv=2, study=None, **options):
     """The samples, with the true class as `y` and 40 rearrangements as columns 0 to 39; and the shuffling."""
     setup = prepare(decoder or cb.Decoder(), study or cb.Dataset.from_arrays(**arguments), cv, **options)
     used, shuffling = shuffled(setup)
-    table, runs = setup.design().table, setup.labelled_runs
+    table, runs = pd.DataFrame(setup.design().facts), setup.labelled_runs
     y, *drawn = shuffling.labellings(40)[:, shuffling.slot]
     assert [shuffling.classes[code] for code in y] == table["label"].tolist()
     table = table.assign(y=y, unit=shuffling.unit, subject=[runs[i].subject for i in table["source"]])

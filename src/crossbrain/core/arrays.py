@@ -15,6 +15,8 @@ from crossbrain.core.run import Run
 from crossbrain.core.space import Space
 from crossbrain.core.units import to_seconds
 
+_BOXES = np.generic, np.ndarray
+
 
 def runs_from_arrays(
     arrays: Iterable[Any],
@@ -85,9 +87,12 @@ def _motion(motion: Any, n_scans: int, where: str) -> Callable[[], np.ndarray] |
     return values.copy
 
 
+def _unboxed(value: Any) -> Any:
+    return value.item() if isinstance(value, _BOXES) else value
+
+
 def _python_value(value: Any) -> Any:
-    value = value.item() if isinstance(value, np.generic | np.ndarray) else value
-    return None if pd.isna(value) else value
+    return None if pd.isna(value := _unboxed(value)) else value
 
 
 def _column_names(array: Any, names: Sequence[str] | None) -> tuple[str, ...] | None:
@@ -108,8 +113,11 @@ def _space(shape: tuple[int, ...], names: Sequence[str] | None, coordinates: np.
 def _row_table(columns: Mapping[str, Any], where: str) -> pd.DataFrame | None:
     if any(np.ndim(values) != 1 for values in columns.values()) or len({len(v) for v in columns.values()}) > 1:
         raise InputError(f"{where}: labels and stimuli must be one value, or a flat list with one for each row.")
-    table = {name: pd.Series([_python_value(v) for v in values], dtype=object) for name, values in columns.items()}
-    return pd.DataFrame(table) if table else None
+    if not columns:
+        return None
+    cells = np.array([[*map(_unboxed, np.asarray(values, dtype=object))] for values in columns.values()], dtype=object)
+    cells[pd.isna(cells)] = None
+    return pd.DataFrame(cells.T, columns=pd.Index(list(columns), dtype=object), dtype=object, copy=False)
 
 
 def _events(events: Any, where: str) -> pd.DataFrame | None:

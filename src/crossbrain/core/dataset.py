@@ -13,7 +13,7 @@ from crossbrain.core.errors import InputError, listing, raise_all, unknown
 from crossbrain.core.events import DEFAULT_LAG, REST, is_rest
 from crossbrain.core.names import as_list, entity_name, natural_sorted, plain
 from crossbrain.core.recording import read_all
-from crossbrain.core.run import Run
+from crossbrain.core.run import Run, copies
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -174,14 +174,9 @@ class Dataset:
     def verify(self) -> None:
         """Read every run, and refuse copies, infinities and runs without signal."""
         read_all([run.recording for run in self.runs])
-        problems, seen = [], dict[str, Run]()
-        for run in self.runs:
-            if problem := run.recording.flaw:
-                problems.append(f"{run}: {problem}")
-            elif run.fingerprint in seen:
-                problems.append(f"{run} holds the same data as {seen[run.fingerprint]}. Remove one of the two.")
-            seen.setdefault(run.fingerprint, run)
-        raise_all(problems)
+        flaws = [f"{run}: {flaw}" for run in self.runs if (flaw := run.recording.health.flaw)]
+        twins = copies([run for run in self.runs if not run.recording.health.flaw])
+        raise_all([*flaws, *(f"{run} holds the same data as {first}. Remove one of the two." for run, first in twins)])
 
     def _keep(self, kept: np.ndarray, message_if_none: str) -> "Dataset":
         if not kept.any():

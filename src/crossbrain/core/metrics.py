@@ -14,7 +14,9 @@ LEVEL = 0.05  # at which a corrected p-value is called significant
 
 def class_codes(labels: np.ndarray | pd.Series, classes: Sequence[Any]) -> np.ndarray:
     """Each label's place in `classes`, or -1."""
-    return pd.Index(list(classes), dtype=object).get_indexer(labels.astype(object))
+    codes, found = pd.factorize(np.asarray(labels, dtype=object))
+    place = {label: index for index, label in enumerate(classes)}
+    return np.array([*(place.get(label, -1) for label in found), -1])[codes]
 
 
 def confusion_matrix(truth: np.ndarray, predicted: np.ndarray, n_classes: int) -> np.ndarray:

@@ -7,13 +7,14 @@ from abc import ABC, abstractmethod
 from collections import OrderedDict
 from collections.abc import Sequence
 from itertools import chain
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from crossbrain.core.errors import InputError
 from crossbrain.core.once import once
 from crossbrain.core.resources import spare_memory, thriftily
+from crossbrain.core.scaling import live_columns, present_rows
 
 _FEWEST_VALUES_IN_MARK = 32
 _SKETCHED = 64  # values
@@ -36,6 +37,15 @@ def as_matrix(values: object, where: str) -> np.ndarray:
     if array.ndim != 2 or 0 in array.shape:
         raise InputError(f"{where} must be a samples × features array, but its shape is {array.shape}.")
     return array
+
+
+class Health(NamedTuple):
+    """`flaw` says why the values cannot be used, if they cannot. Dead columns are constant or hold a NaN."""
+
+    flaw: str | None
+    has_nan: bool
+    n_dead_columns: int
+    n_present_rows: int
 
 
 class _Recent:
@@ -94,15 +104,25 @@ class Recording(ABC):
         return {name: item for name, item in vars(self).copy().items() if name != "_held"}
 
     @once
-    def flaw(self) -> str | None:
-        """Why the values cannot be used, if they cannot."""
+    def health(self) -> Health:
         values = self.values
-        low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+        low, high = values.min(axis=0), values.max(axis=0)
+        live, n_missing = high > low, 0
+        if has_nan := bool(np.isnan(low).any()):
+            low, high = np.fmin.reduce(values), np.fmax.reduce(values)
+            n_missing = int((~present_rows(values)).sum())
+            live = live_columns(values) if n_missing < len(values) else live
+        flaw = None
         if len(infinite := np.flatnonzero(np.isinf(low) | np.isinf(high))):
-            return f"column {infinite[0]} holds infinity. Mend it, or mark missing values as NaN."
-        if not (high > low if len(values) > 1 else np.abs(high) > 0).any():
-            return "every column is zero, constant or NaN. Mend the run, or leave it out with --exclude."
-        return None
+            flaw = f"column {infinite[0]} holds infinity. Mend it, or mark missing values as NaN."
+        elif not (high > low if len(values) > 1 else np.abs(high) > 0).any():
+            flaw = "every column is zero, constant or NaN. Mend the run, or leave it out with --exclude."
+        return Health(flaw, has_nan, int((~live).sum()) * (len(values) > 1), len(values) - n_missing)
+
+    @once
+    def glance(self) -> bytes:
+        """A few of the values. Recordings whose glances differ need no hash to tell them apart."""
+        return _spread_values(self.values).astype(np.float32).tobytes()
 
     @once
     def fingerprint(self) -> str:
@@ -130,10 +150,10 @@ _recent = _Recent()
 
 
 def read_all(recordings: Sequence[Recording]) -> None:
-    """Learn each one's flaw, fingerprint and marks in one reading; on a cluster, its workers do the reading."""
+    """Learn each one's health, fingerprint and marks in one reading; on a cluster, its workers do the reading."""
     from crossbrain.core.tasks import run_tasks
 
-    unread = list({r: None for r in recordings if "flaw" not in vars(r) and not isinstance(r, ArrayRecording)})
+    unread = list({r: None for r in recordings if "health" not in vars(r) and not isinstance(r, ArrayRecording)})
     n_bytes = 0.0
     for some in (unread[:1], unread[1:]):  # the first shows how many fit in memory at once
         step = 1 + len(some) // _MOST_TASKS
@@ -145,7 +165,7 @@ def read_all(recordings: Sequence[Recording]) -> None:
 
 
 def _facts(recording: Recording) -> dict[str, Any]:
-    return {name: getattr(recording, name) for name in ("flaw", "fingerprint", "scan_marks", "_sketch")}
+    return {name: getattr(recording, name) for name in ("health", "glance", "fingerprint", "scan_marks", "_sketch")}
 
 
 def _read_only(values: np.ndarray) -> np.ndarray:
@@ -154,13 +174,17 @@ def _read_only(values: np.ndarray) -> np.ndarray:
     return view
 
 
+def _spread_values(values: np.ndarray) -> np.ndarray:
+    return values.flat[np.arange(_SKETCHED) * (values.size - 1) // (_SKETCHED - 1)]
+
+
 def _sketch(values: np.ndarray) -> np.ndarray:
     """A few numbers that tell a changed file from the rounding of another machine, for far less than a hash costs.
 
     They start with the shape.
     """
     with np.errstate(all="ignore"):
-        picked = np.nan_to_num(values.flat[np.linspace(0, values.size - 1, _SKETCHED, dtype=int)], posinf=0, neginf=0)
+        picked = np.nan_to_num(_spread_values(values), posinf=0, neginf=0)
         shifted = picked + 2 * np.abs(picked).max()  # away from 0, where a relative tolerance is none
         return np.r_[values.shape, np.nansum(np.einsum("tv,tv->v", values, values)), picked.std(), shifted]
 
@@ -191,6 +215,10 @@ class ColumnSubset(Recording):
 
     def kept_scans(self) -> np.ndarray:
         return self._source.kept_scans()
+
+    @once
+    def glance(self) -> bytes:
+        return self._source.glance
 
     @once
     def fingerprint(self) -> str:

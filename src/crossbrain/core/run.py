@@ -1,7 +1,8 @@
 """One recording of one subject, with what is known of its rows and columns."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -113,8 +114,8 @@ class Run:
         """Every label that the run names, before `classes` is applied."""
         if self.events is not None:
             return set(self.events["trial_type"].dropna())
-        if self.row_table is not None and "label" in self.row_table:
-            return set(self.row_table["label"].dropna())
+        if (labels := self._row_labels) is not None:
+            return set(labels[pd.notna(labels)])
         return set() if self.label is None else {self.label}
 
     def entity(self, name: str) -> Any:
@@ -142,9 +143,10 @@ class Run:
         elif self.events is not None and self.tr is not None and (problem := overrun(self.events, n_scans, self.tr)):
             yield f"{self}: {problem}"
 
-    @property
-    def _row_labels(self) -> pd.Series | None:
-        return None if self.row_table is None else self.row_table.get("label")
+    @cached_property
+    def _row_labels(self) -> np.ndarray | None:
+        labels = None if self.row_table is None else self.row_table.get("label")
+        return None if labels is None else labels.to_numpy(dtype=object)
 
     def labelled_scans(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The label, the trial and whether it is contested, for every scan, censored ones included."""
@@ -152,10 +154,10 @@ class Run:
         if self.events is not None and self.tr is not None:
             return label_scans(self.events, self.classes, n_scans, self.tr, self.lag)
         given = np.full(n_scans, self.label, dtype=object) if self._row_labels is None else self._row_labels
-        codes, names = pd.factorize(np.asarray(given, dtype=object))
+        codes, names = pd.factorize(given)
         renamed = [name if self.classes is None else self.classes.get(name) for name in names]
         label = np.array([*renamed, None], dtype=object)[codes]
-        trial = np.cumsum(np.r_[0, codes[1:] != codes[:-1]])
+        trial = np.cumsum(np.concatenate([[0], codes[1:] != codes[:-1]]))
         return label, np.where(pd.isna(label), -1, trial), np.zeros(n_scans, dtype=bool)
 
     def __str__(self) -> str:
@@ -163,3 +165,13 @@ class Run:
 
     def __repr__(self) -> str:
         return f"Run({self}, {self.recording.n_scans} scans × {self.space.size} columns)"
+
+
+def copies(runs: Sequence[Run]) -> Iterator[tuple[Run, Run]]:
+    """Each run that holds the same data as an earlier one, and the first that does."""
+    alike, first = Counter(run.recording.glance for run in runs), dict[str, Run]()
+    for run in runs:
+        if alike[run.recording.glance] > 1:
+            if run.fingerprint in first:
+                yield run, first[run.fingerprint]
+            first.setdefault(run.fingerprint, run)

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.optimize import minimize
 from scipy.special import softmax
 
-from crossbrain.core.metrics import balanced_accuracy, balanced_weights, confusion_matrix
+from crossbrain.core.metrics import balanced_weights
 from crossbrain.core.storable import Storable
+from crossbrain.decode.newton import minimise
+from crossbrain.features.base import batches
 
 _BIAS_SPREAD = 0.3  # prior standard deviation of a class's bias, in logits
 _LEAST_WEIGHT = 0.02  # the first model keeps its ranking of the classes even where validation found no signal
@@ -40,35 +41,68 @@ def fit_blend(scores: Sequence[np.ndarray], y: np.ndarray, n_independent: float)
 
     Targets are softened as in Platt scaling, so that a faultless validation set does not yield certainty.
     """
-    stack = np.stack(scores).astype(float).transpose(0, 2, 1).copy()  # classes before samples: faster sums
-    n_models, n_classes, n_samples = stack.shape
+    return fit_blends([scores], y, n_independent)[0]
+
+
+def fit_blends(candidates: Sequence[Sequence[np.ndarray]], y: np.ndarray, n_independent: float) -> list[Blend]:
+    """`fit_blend` of each candidate's scores. All have as many models."""
+    parts = batches(len(candidates), len(candidates[0]) * candidates[0][0].size)
+    return [blend for part in parts for blend in _fit_batch(np.array(candidates[part]), y, n_independent)]
+
+
+def _fit_batch(scores: np.ndarray, y: np.ndarray, n_independent: float) -> list[Blend]:
+    stack = scores.mT.astype(float, order="C")  # candidates × models × classes × samples: faster sums
+    n_models, n_classes, n_samples = stack.shape[1:]
     share = balanced_weights(y) / n_samples
-    stack -= stack.mean(axis=1, keepdims=True)
-    centre = stack @ share * (len(np.unique(y)) == n_classes)  # a class that is never validated would look biased
+    stack -= stack.mean(axis=2, keepdims=True)
+    centre = (
+        stack @ share * (np.count_nonzero(np.bincount(y)) == n_classes)
+    )  # a class never validated would look biased
     stack -= centre[..., None]
-    spread = np.sqrt((stack**2).mean(axis=1) @ share)
+    spread = np.sqrt((stack**2 @ share).mean(axis=2))
     spread = np.where(spread > 1e-12, spread, 1)
-    flat = (stack / spread[:, None, None]).reshape(n_models, -1)
+    stack /= spread[..., None, None]
     doubt = 1 / (n_independent + 2)
     targets = (np.eye(n_classes)[:, y] * (1 - doubt) + doubt / n_classes) * share
-    stiffness = 1 / (_BIAS_SPREAD**2 * n_independent)
+    log_loss = _LogLoss(stack, targets, share, 1 / (_BIAS_SPREAD**2 * n_independent))
+    start = np.concatenate([np.full(n_models, 1 / n_models), np.zeros(n_classes)])
+    floor = np.concatenate([[_LEAST_WEIGHT], np.zeros(n_models - 1), np.full(n_classes, -np.inf)])
+    found, losses = minimise(log_loss, np.tile(start, (len(stack), 1)), floor)
+    strengths, accuracies = found[:, :n_models], (log_loss.logits(found).argmax(axis=1) == y) @ share
+    weights, shares = strengths / spread, strengths / strengths.sum(axis=1, keepdims=True)
+    biases = found[:, n_models:] - (weights[:, None] @ centre)[:, 0]
+    return list(map(Blend, weights, biases, shares, losses.tolist(), accuracies.tolist()))
 
-    def logits(parameters: np.ndarray) -> np.ndarray:
-        return (parameters[:n_models] @ flat).reshape(n_classes, -1) + parameters[n_models:, None]
 
-    def objective(parameters: np.ndarray) -> tuple[float, np.ndarray]:
-        bias, shifted = parameters[n_models:], logits(parameters)
-        shifted -= shifted.max(axis=0)
-        exponentials = np.exp(shifted)
-        totals = exponentials.sum(axis=0)
-        errors = exponentials * (share / totals) - targets
-        loss = share @ np.log(totals) - np.vdot(targets, shifted) + stiffness * (bias @ bias) / 2
-        return loss, np.concatenate([flat @ errors.ravel(), errors.sum(axis=1) + stiffness * bias])
+class _LogLoss:
+    """Of each candidate's weights and biases, with its gradient and Hessian."""
 
-    bounds = [(_LEAST_WEIGHT, None)] + [(0, None)] * (n_models - 1) + [(None, None)] * n_classes
-    start = np.r_[np.ones(n_models), np.zeros(n_classes)]
-    fit = minimize(objective, start, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-6})
-    strengths = fit.x[:n_models]
-    accuracy = balanced_accuracy(confusion_matrix(y, logits(fit.x).argmax(axis=0), n_classes))
-    bias = fit.x[n_models:] - (strengths / spread) @ centre
-    return Blend(strengths / spread, bias, strengths / strengths.sum(), float(fit.fun), float(accuracy))
+    def __init__(self, stack: np.ndarray, targets: np.ndarray, share: np.ndarray, stiffness: float) -> None:
+        self.stack, self.share = stack, share
+        self.flat, (n_candidates, self.n_models, n_classes, _) = stack.reshape(*stack.shape[:2], -1), stack.shape
+        self.observed = np.hstack([self.flat @ targets.ravel(), np.tile(targets.sum(axis=1), (n_candidates, 1))])
+        self.prior = np.concatenate([np.zeros(self.n_models), np.full(n_classes, stiffness)])
+
+    def logits(self, parameters: np.ndarray) -> np.ndarray:
+        logits = (parameters[:, None, : self.n_models] @ self.flat).reshape(self.stack[:, 0].shape)
+        logits += parameters[:, self.n_models :, None]
+        return logits
+
+    def __call__(self, parameters: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        n, p = self.n_models, self.logits(parameters)
+        p -= (peaks := p.max(axis=1, keepdims=True))
+        np.exp(p.clip(min=-50, out=p), out=p)  # lower values would give slow subnormal products
+        p /= (totals := p.sum(axis=1, keepdims=True))
+        loss = (np.log(totals) + peaks)[:, 0] @ self.share
+        loss += np.vecdot(parameters, self.prior * parameters / 2 - self.observed)
+        # The derivatives are the mean and the covariance, under p, of each model's score and each class's indicator.
+        weighted = self.stack * p[:, None]
+        means = np.concatenate([weighted.sum(axis=2), p], axis=1)
+        weighted *= self.share
+        expected, mixed = means @ self.share, weighted.sum(axis=3)
+        hessian = (means * -self.share) @ means.mT
+        hessian[:, :n, :n] += weighted.reshape(self.flat.shape) @ self.flat.mT
+        hessian[:, :n, n:] += mixed
+        hessian[:, n:, :n] += mixed.mT
+        np.einsum("bii->bi", hessian)[:, n:] += expected[:, n:] + self.prior[n:]
+        return loss, expected - self.observed + self.prior * parameters, hessian

@@ -36,7 +36,11 @@ def missing_columns(values: np.ndarray) -> np.ndarray:
 
 
 def whole_columns(runs: Sequence[Run], space: Space) -> np.ndarray:
-    return ~np.any([missing_columns(in_columns(run, space)) for run in runs], axis=0)
+    whole = np.ones(space.size, dtype=bool)
+    for run in runs:
+        if run.recording.health.has_nan:
+            whole &= ~missing_columns(in_columns(run, space))
+    return whole
 
 
 def refuse_new_gaps(gaps: np.ndarray, whole_at_fit: np.ndarray, space: Space, where: str) -> None:

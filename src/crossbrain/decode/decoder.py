@@ -140,7 +140,7 @@ class Decoder(BaseEstimator, Storable):
         runs, seed, transfer = study.labelled_runs(), self.random_state, self.transfer()
         calibration = calibration_runs(study, calibrate).runs if fitted.cohort_ else ()
         samples = replace(fitted._samples(runs, study), device=self.device)
-        samples, classes = training_set(samples, runs, validation, {run.fingerprint for run in calibration})
+        samples, classes = training_set(samples, runs, validation, set(calibration))
         fitted.classes_ = np.array(classes, dtype=None if len(set(map(type, classes))) == 1 else object)
 
         def search(folds: Validation) -> Ensemble:

@@ -99,6 +99,6 @@ class FeatureModel(Storable):
             x *= scale
             return features, centre, scale, Design(x, samples["y"], pool, samples.device)
 
-        inputs = unfitted, samples.scans, samples.width, samples.table, train, pool
+        inputs = unfitted, *samples.identity, train, pool
         self.features, self.centre, self.scale, design = shared("design", inputs, make, keep=2)
         return design

@@ -31,7 +31,7 @@ class Schedule(Storable):
     def probabilities(self, samples: Samples, scores: Sequence[np.ndarray], plain: np.ndarray) -> np.ndarray:
         """The blend's probabilities, or else `plain` for samples that the templates explain badly."""
         matches = self.templates.scores(samples)
-        runs = samples["source"] if "source" in samples.table else None
+        runs = samples.facts.get("source")
         fits = _evidence(matches, runs) > (self.least_in_window if runs is None else self.least_in_run)
         return np.where(fits[:, None], self.blend.probabilities([*scores, _margins(matches)]), plain)
 
@@ -47,8 +47,8 @@ def try_templates(validation: Validation, scores: Sequence[np.ndarray], plain: B
     """`scores` are the other models' on the held-out samples, and `plain` is their blend."""
     samples, truth, n_independent = validation.samples, validation.truth, validation.n_independent
     pooled, apart = (
-        samples.with_columns(schedule=samples.table.groupby(["y", "lead", *more]).ngroup().to_numpy())
-        for more in ([], ["repeat"])
+        samples.with_facts(schedule=samples.table(*keys).groupby(keys).ngroup().to_numpy())
+        for keys in (["y", "lead"], ["y", "lead", "repeat"])
     )
     groupings = [pooled, apart] if apart["schedule"].max() > pooled["schedule"].max() else [pooled]
     options = []

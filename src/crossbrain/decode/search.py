@@ -15,7 +15,7 @@ from crossbrain.core.errors import InputError
 from crossbrain.core.once import once
 from crossbrain.core.progress import track
 from crossbrain.core.sharing import shared
-from crossbrain.decode.blend import Blend, fit_blend
+from crossbrain.decode.blend import Blend, fit_blend, fit_blends
 from crossbrain.decode.classifiers import Classifier, GaussianSVM, LinearDiscriminant, Logistic, Ridge
 from crossbrain.decode.ensemble import Ensemble, Member, narrowed
 from crossbrain.decode.members import FeatureModel
@@ -28,6 +28,8 @@ from crossbrain.features.spectra import principal_axes
 
 _ALWAYS_AFFORDABLE = 600  # samples
 _SHORTEST_SERIES = 4  # scans
+_VALIDATED_FOR_ONE_SETTING = 0.375  # of the effort's
+_NOT_WORTH_THINNING = 1.5  # times the samples of a screening
 
 
 class Effort(NamedTuple):
@@ -35,10 +37,11 @@ class Effort(NamedTuple):
     fitted: int  # samples that wide features are finally fitted on, unless the runs ask for more
     axes: int  # columns that features of pairs are given
     members: int  # of the blend, besides networks and templates
+    validated: float  # whole windows held out, after which further folds are skipped
     least_gain: float  # share of the log loss that a further member must remove
 
 
-EFFORTS = {"quick": Effort(1500, 6000, 128, 2, 0.015), "thorough": Effort(3000, 12000, 200, 5, 0.005)}
+EFFORTS = {"quick": Effort(1500, 6000, 128, 2, 2000, 0.015), "thorough": Effort(3000, 12000, 200, 5, np.inf, 0.005)}
 
 
 class _Trial(NamedTuple):
@@ -53,7 +56,7 @@ def _screen(member: FeatureModel, validation: Validation) -> _Trial:
     if member.features.pairwise and isinstance(member.classifier, Ridge):
         grid = grid[:4]  # features of pairs are many and nearly independent, and never want a light penalty
     path = member.validate(validation, grid)
-    blends = [fit_blend([scores], validation.truth, validation.n_independent) for scores in path]
+    blends = fit_blends([[scores] for scores in path], validation.truth, validation.n_independent)
     best = int(np.argmin([blend.loss for blend in blends]))
     return _Trial(member.with_setting(grid[best]), path[best], blends[best])
 
@@ -82,7 +85,8 @@ class Search:
             return self._unvalidated()
         self._try_features()
         finalists = self._finalists()
-        validation = self.whole.thinned(min(map(self._most_samples, finalists)), self.seed)
+        most = min(map(self._most_samples, finalists))
+        validation = self._thinned(most) if min(most, len(self.samples)) > len(self.screening.y) else self.screening
         validation = validation if validation.is_possible else self.screening
         members: list[Member] = []
         scores = []
@@ -141,7 +145,19 @@ class Search:
         # Small features cost little, so they are screened on more samples.
         n_features = self.samples.n_columns ** (2 if self.samples.unfolding or self.samples.width > 1 else 1)
         affordable = self.limits.screened * (4 if n_features <= 400 else 1)
-        return self.whole.thinned(max(min(affordable, self._covering(1)), 30 * n_classes), self.seed)
+        most = max(min(affordable, self._covering(1)), 30 * n_classes)
+        if self._is_narrow and len(self.samples) <= _NOT_WORTH_THINNING * most:
+            most = len(self.samples)  # one candidate would be validated twice, at nearly the same size
+        return self._thinned(most)
+
+    @property
+    def _is_narrow(self) -> bool:
+        """Whether the user named the features and the classifier, so that only settings are open."""
+        return self._named is not None and self.features is not None
+
+    def _thinned(self, most: int) -> Validation:
+        enough = self.limits.validated * (_VALIDATED_FOR_ONE_SETTING if self._is_narrow else 1)
+        return self.whole.thinned(most, self.seed).shortened(enough)
 
     def _covering(self, times: float) -> int:
         """How many windows cover the scans so many times; more of them would mostly repeat each other."""
@@ -196,7 +212,7 @@ class Search:
             self._check_memory(member, len(self.screening.y))
             validation = self._seen_by(features, self.screening)
             samples, screen = validation.samples, partial(_screen, member, validation)
-            inputs = member.features, classifier, samples.scans, samples.width, samples.unfolding, samples.table
+            inputs = member.features, classifier, *samples.identity
             self.trials[key] = trial = screen() if validation.columns_for else shared("trial", inputs, screen)
             self._record(trial.member.describe(), trial.blend)
         return self.trials[key]
@@ -212,10 +228,8 @@ class Search:
         chosen, blend, validation = ranked[:1], ranked[0].blend, self.screening
         while len(chosen) < min(self.limits.members, len(ranked)):
             others = [trial for trial in ranked if not any(trial is taken for taken in chosen)]
-            blends = [
-                fit_blend([trial.scores for trial in (*chosen, other)], validation.truth, validation.n_independent)
-                for other in others
-            ]
+            candidates = [[trial.scores for trial in (*chosen, other)] for other in others]
+            blends = fit_blends(candidates, validation.truth, validation.n_independent)
             index = int(np.argmin([blend.loss for blend in blends]))
             if not blends[index].beats(blend, validation.n_independent, self.limits.least_gain):
                 break

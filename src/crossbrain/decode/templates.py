@@ -29,21 +29,22 @@ _BATCH_VALUES = 2**22
 class Templates(Storable):
     """Scores a window by how well some stretch of each class's time course explains it.
 
-    The samples' table holds `schedule`: stretches with one value of it are averaged into one time course.
+    The samples' facts hold `schedule`: stretches with one value of it are averaged into one time course.
     """
 
     def fit(self, samples: Samples) -> Self:
         self.width = samples.width
         self.leads: dict[int, int] = {}
         self.owners: dict[int, int] = {}
-        stretches = samples.table.drop_duplicates("origin")
+        stretches = samples.take(np.unique(samples["origin"], return_index=True)[1])
         n_each = max(1, _MOST_NOISE_ROWS // (self.width * len(stretches)))
         every = max(1, self.width * len(stretches) // _MOST_NOISE_ROWS)
         means, noise = {}, []
-        for schedule, group in stretches.groupby("schedule"):
+        for schedule in np.unique(stretches["schedule"]).tolist():
+            group = stretches.take(np.flatnonzero(stretches["schedule"] == schedule))
             parts = [samples.scans[origin:end] for origin, end in zip(group["origin"], group["end"], strict=True)]
             means[schedule] = mean, count = _mean_course(parts)
-            self.owners[schedule], self.leads[schedule] = int(group["y"].iloc[0]), int(group["lead"].iloc[0])
+            self.owners[schedule], self.leads[schedule] = int(group["y"][0]), int(group["lead"][0])
             for part in parts[::every]:
                 # One stretch alone is its own mean and leaves no residual, so all of it counts as noise.
                 noise.append(_spread_windows(part[: len(mean)] - mean[: len(part)] * (count > 1), self.width, n_each))

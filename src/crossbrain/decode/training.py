@@ -28,11 +28,11 @@ def decodable_runs(study: Dataset) -> list[Run]:
 
 
 def training_set(
-    samples: Samples, runs: Sequence[Run], reserved: Collection[str], calibration: Collection[str]
+    samples: Samples, runs: Sequence[Run], reserved: Collection[str], calibration: Collection[Run]
 ) -> tuple[Samples, list[Any]]:
-    """The samples with the columns that `Validation` and `Templates` read, and the classes.
+    """The samples with the facts that `Validation` and `Templates` read, and the classes.
 
-    `reserved` names subjects, and `calibration` holds the fingerprints of runs that an aligner was fitted on.
+    `reserved` names subjects, and `calibration` holds the runs that an aligner was fitted on.
     """
     source = samples["source"]
     is_reserved = np.array([run.subject in reserved for run in runs])[source]
@@ -46,11 +46,11 @@ def training_set(
     if len(classes) < 2:
         raise InputError(f"Decoding needs at least two classes, but there is only {listing(classes)}.")
     y = class_codes(samples["label"], classes)
-    samples = samples.with_columns(
+    samples = samples.with_facts(
         y=y,
         family=family_codes(runs)[source],
         reserved=is_reserved,
-        trusted=np.array([run.fingerprint not in calibration for run in runs])[source],
+        trusted=np.array([run not in calibration for run in runs])[source],
         repeat=_repeats(runs)[source],
     )
     return samples.take(np.flatnonzero(y >= 0)), classes

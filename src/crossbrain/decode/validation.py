@@ -11,13 +11,14 @@ from crossbrain.core.splits import deal
 from crossbrain.features.samples import Samples
 
 _FOLDS = 4
+_FEWEST_IN_CLASS = 50  # held-out samples, without which no fold is skipped
 _FEWEST_POOLS, _MOST_POOLS = 400, 3000
 
 
 class Validation:
     """Training samples with their inner folds.
 
-    The samples' table also holds `y`, the class; `family`, the subject or group; `reserved`, true for samples that
+    The samples' facts also hold `y`, the class; `family`, the subject or group; `reserved`, true for samples that
     validate and never train; and `trusted`, false for samples that an aligner was fitted on, which look too easy.
     Whole families are held out if there are enough, else whole runs, else stretches of time.
     Where the columns were chosen by the labels, `columns_for` gives the scans as chosen by some samples alone.
@@ -28,14 +29,12 @@ class Validation:
         self._by_fold: dict[bytes, Samples] = {}
         self.final = np.flatnonzero(~samples["reserved"])
         self.level, folds = self._folds()
-        self.splits = [split for fold in folds if len((split := self._split(fold))[1])]
-        self.held_out = np.concatenate([test for _, test in self.splits]) if self.splits else np.zeros(0, dtype=int)
-        self.truth = self.y[self.held_out]
-        self.n_independent, self.n_covering = self._whole_windows(self.held_out), self._whole_windows(self.final)
+        self._use([split for fold in folds if len((split := self._split(fold))[1])])
+        self.n_covering = self._whole_windows(self.final)
 
     @property
     def is_possible(self) -> bool:
-        return len(np.unique(self.truth)) > 1
+        return np.count_nonzero(np.bincount(self.truth)) > 1
 
     def held_out_scores(self, score: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
         """`score(train, test)` of each fold, joined along the last axis but one in the order of `truth`."""
@@ -93,6 +92,24 @@ class Validation:
             kept.append(np.flatnonzero(self.y == label)[rng.integers(edges[:-1], edges[1:])])
         return Validation(self.samples.take(np.sort(np.concatenate(kept))), self.columns_for)
 
+    def shortened(self, enough: float) -> "Validation":
+        """With no more folds than hold out `enough` whole windows, of every class and of several subjects or runs."""
+        if self.n_independent <= enough or self.level == "stretches of time":
+            return self
+        other, units = copy(self), self.samples["family" if self.level == "subjects" else "source"]
+        for n_folds in range(1, len(self.splits)):
+            other._use(self.splits[:n_folds])
+            in_rarest_class = np.bincount(other.truth, minlength=self.y.max() + 1).min()
+            varied = in_rarest_class >= _FEWEST_IN_CLASS and len(np.unique(units[other.held_out])) >= _FOLDS
+            if other.n_independent >= enough and varied:
+                return other
+        return self
+
+    def _use(self, splits: list[tuple[np.ndarray, np.ndarray]]) -> None:
+        self.splits = splits
+        self.held_out = np.concatenate([test for _, test in splits]) if splits else np.zeros(0, dtype=int)
+        self.truth, self.n_independent = self.y[self.held_out], self._whole_windows(self.held_out)
+
     def _whole_windows(self, chosen: np.ndarray) -> float:
         """Overlapping windows repeat each other, so evidence is counted in whole windows' worth of scans."""
         table = self.samples
@@ -103,14 +120,16 @@ class Validation:
         if self.samples["reserved"].any():
             return "subjects", [self.samples["reserved"]]
         for level, column in (("subjects", "family"), ("runs", "source")):
-            units = self.samples[column]
-            pairs = np.unique(np.column_stack([units, self.y]), axis=0)
+            units, n_classes = self.samples[column], self.y.max() + 1
+            pairs = np.column_stack(np.divmod(np.unique(units * n_classes + self.y), n_classes))
             spread = np.bincount(pairs[:, 1]) > 1
             if spread.sum() >= max(2, len(spread) / 2):
                 labels_of: dict[int, list[int]] = {}
                 for unit, label in pairs.tolist():
                     labels_of.setdefault(unit, []).append(label)
-                return level, [np.isin(units, fold) for fold in deal(labels_of, _FOLDS)]
+                return level, [
+                    np.bincount(fold, minlength=units.max() + 1)[units] > 0 for fold in deal(labels_of, _FOLDS)
+                ]
         within_class = pd.Series(self.y).groupby(self.y)
         part = (within_class.cumcount() * _FOLDS // within_class.transform("size")).to_numpy()
         return "stretches of time", [part == fold for fold in range(_FOLDS)]
@@ -120,6 +139,6 @@ class Validation:
         tested = np.sort(rows[fold])
         overlaps = np.searchsorted(tested, rows + width) > np.searchsorted(tested, rows - width, side="right")
         train = ~overlaps & ~self.samples["reserved"]
-        stranded = ~np.isin(self.y, self.y[train])  # a class that only this fold has must stay in training
+        stranded = np.bincount(self.y, train)[self.y] == 0  # a class that only this fold has must stay in training
         test = fold & ~stranded & (self.samples["trusted"] | ~self.samples["trusted"].any())
         return np.flatnonzero(train | stranded), np.flatnonzero(test)

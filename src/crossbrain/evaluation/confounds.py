@@ -51,7 +51,7 @@ def check_confounds(setup: Setup, predictions: pd.DataFrame, chance: float, note
 
 def _held_out(setup: Setup, samples: Samples, kept: np.ndarray, predict: Predictor) -> Score:
     runs, classes = setup.labelled_runs, setup.study.classes
-    y, tested, predicted = class_codes(samples.table["label"], classes), [], []
+    y, tested, predicted = class_codes(samples["label"], classes), [], []
     for train, scored in setup.fold_rows(samples):
         train, scored = train[kept[train]] if kept[train].any() else train, scored[kept[scored]]
         present, codes = np.unique(y[train], return_inverse=True)
@@ -126,7 +126,8 @@ def _shared_span(samples: Samples, runs: Sequence[Run], predictions: pd.DataFram
     Where some classes have longer runs, a late sample gives its class away through the run's length alone. The
     decoder is told neither that nor the time, so its own score on the span that all runs have is reported instead.
     """
-    table = samples.table.assign(length=np.array([run.recording.n_scans for run in runs])[samples["source"]])
+    table = samples.table("label", "source")
+    table["length"] = np.array([run.recording.n_scans for run in runs])[samples["source"]]
     lengths = table.drop_duplicates(["label", "source"]).groupby("label", sort=False)["length"].mean()
     shortest = int(table["length"].min())
     kept, early = samples["stop"] <= shortest, predictions[predictions["stop"] <= shortest]

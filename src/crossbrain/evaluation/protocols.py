@@ -8,7 +8,7 @@ import numpy as np
 from crossbrain.core.dataset import Dataset, sort_labels
 from crossbrain.core.errors import InputError, check_count, listing
 from crossbrain.core.names import natural_sorted, subject_title
-from crossbrain.core.run import Run
+from crossbrain.core.run import Run, copies
 from crossbrain.core.splits import deal, families
 
 ONE_OUT = ("loo", "loso", "subject", "run")
@@ -42,7 +42,9 @@ class Split:
         fitted = [*self.train, *self.calibration]
         marks = np.concatenate([run.recording.scan_marks for run in self.scored])
         shared = np.intersect1d(marks, np.concatenate([run.recording.scan_marks for run in fitted]))
-        both = {run.fingerprint for run in self.scored} & {run.fingerprint for run in fitted}
+        both = {
+            run.fingerprint for run, first in copies([*fitted, *self.scored]) if run in self.scored and first in fitted
+        }
         if len(shared) or both:
             scored, other = (
                 next(

@@ -15,7 +15,6 @@ from crossbrain.core.errors import listing
 from crossbrain.core.identity import library_versions
 from crossbrain.core.names import subject_title
 from crossbrain.core.run import Run
-from crossbrain.core.scaling import live_columns, present_rows
 
 
 def versions() -> dict[str, str]:
@@ -38,10 +37,9 @@ def left_out(runs: Sequence[Run]) -> list[str]:
     """Sentences on the columns and scans of these runs that could not be used."""
     dead: Counter[str] = Counter()
     for run in runs:
-        if len(run.data) > 1:
-            dead[run.subject] = max(dead[run.subject], int((~live_columns(run.data)).sum()))
+        dead[run.subject] = max(dead[run.subject], run.recording.health.n_dead_columns)
     counts = [f"{subject_title(subject)} ({count})" for subject, count in dead.most_common() if count]
-    censored = sum(run.recording.n_scans - int(present_rows(run.data).sum()) for run in runs)
+    censored = sum(run.recording.n_scans - run.recording.health.n_present_rows for run in runs)
     contested = sum(int(run.labelling.contested.sum()) for run in runs)
     notes = [
         (

@@ -140,7 +140,7 @@ class _Builder:
         self.runs, self.plan, self.samples, self.strata, self.in_step = runs, plan, samples, strata, in_step
         self.classes = sort_labels(set(samples["label"]))
         self.y = class_codes(samples["label"], self.classes)
-        self.of_run = {int(run): rows for run, rows in samples.table.groupby("source").indices.items()}
+        self.of_run = {int(run): rows for run, rows in samples.table("source").groupby("source").indices.items()}
         self.unit, self.slot = np.zeros((2, len(samples)), dtype=int)
         self.n_units = 0
         self.slot_labels: list[int] = []

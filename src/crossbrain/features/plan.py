@@ -1,7 +1,8 @@
 """Deciding what one sample is, from the design."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -76,6 +77,18 @@ class Plan(Storable):
             )
 
 
+class _Lengths(NamedTuple):
+    """For each block or trial: its place in `classes`, the scans from its first to its last, and those of its run."""
+
+    y: np.ndarray
+    classes: np.ndarray
+    scans: np.ndarray
+    run_scans: np.ndarray
+
+    def by_class(self, summary: Callable[[np.ndarray], Any], values: np.ndarray) -> np.ndarray:
+        return np.array([summary(values[self.y == code]) for code in range(len(self.classes))])
+
+
 def plan_samples(
     runs: Sequence[Run], kind: str | None, window: int | str | None, step: int | str | None, betas: str
 ) -> Plan:
@@ -105,10 +118,8 @@ def plan_samples(
         plan.check_tr(run)
     if kind == "windows":
         _check_window_fits(span, lengths, runs[0].space.size if whole_runs else 0)
-    amounts = lengths.groupby("label", sort=False)["scans"].agg(
-        "sum" if kind == "betas" and betas != "trial" else "mean"
-    )
-    run_lengths = lengths.groupby("label", sort=False)["run_scans"].median()
+    amounts = lengths.by_class(np.sum if kind == "betas" and betas != "trial" else np.mean, lengths.scans)
+    run_lengths = lengths.by_class(np.median, lengths.run_scans)
     telling = not estimates and kind not in ("blocks", "betas") and run_lengths.min() < _ALIKE * run_lengths.max()
     return replace(
         plan,
@@ -153,42 +164,41 @@ def _default_kind(runs: Sequence[Run], window: int | str | None, whole_runs: boo
     return ("windows", "each run has one label") if whole_runs else ("scans", "each row has its own label")
 
 
-def _trial_lengths(runs: Sequence[Run]) -> pd.DataFrame:
-    """The label of each block or trial, the scans from its first to its last, and those of its run."""
+def _trial_lengths(runs: Sequence[Run]) -> _Lengths:
     labels, scans = [], []
     for run in runs:
         first, last = stretches(run.labelling.trial)
         labels.append(run.labelling.label[first])
         scans.append(run.labelling.scan[last] - run.labelling.scan[first] + 1)
     run_scans = np.repeat([run.recording.n_scans for run in runs], [len(found) for found in labels])
-    return pd.DataFrame({"label": np.concatenate(labels), "scans": np.concatenate(scans), "run_scans": run_scans})
+    return _Lengths(*pd.factorize(np.concatenate(labels)), np.concatenate(scans), run_scans)
 
 
 def stretches(trial: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The first and the last row of each unbroken stretch of one trial; -1 is no trial."""
-    first = np.flatnonzero(np.r_[True, trial[1:] != trial[:-1]])
-    last = np.r_[first[1:], len(trial)] - 1
-    return first[trial[first] >= 0], last[trial[first] >= 0]
+    edges = np.concatenate([[True], trial[1:] != trial[:-1], [True]]).nonzero()[0]
+    labelled = trial[edges[:-1]] >= 0
+    return edges[:-1][labelled], edges[1:][labelled] - 1
 
 
-def _span(kind: str, window: int | str | None, lengths: pd.DataFrame, tr: float | None) -> int:
+def _span(kind: str, window: int | str | None, lengths: _Lengths, tr: float | None) -> int:
     if window is not None:
         return to_scans("window", window, tr)
-    usual = int(lengths["scans"].median())
+    usual = int(np.median(lengths.scans))
     if kind == "blocks":
         return usual
     if kind == "epochs":
         return max(usual, round(_SHORTEST_EPOCH / tr) if tr else 1)
-    shortest_class = int(lengths.groupby("label", sort=False)["scans"].median().min())
+    shortest_class = int(lengths.by_class(np.median, lengths.scans).min())
     return max(1, min(round(_USUAL_WINDOW / tr) if tr else 30, shortest_class // 2))
 
 
-def _check_window_fits(span: int, lengths: pd.DataFrame, n_columns: int) -> None:
-    longest = lengths.groupby("label", sort=False)["scans"].max()
-    if len(short := longest[longest < span]):
+def _check_window_fits(span: int, lengths: _Lengths, n_columns: int) -> None:
+    longest = lengths.by_class(np.max, lengths.scans)
+    if len(short := lengths.classes[longest < span]):
         turned = " Arrays must be samples × features: are these transposed?" * bool(longest.max() < span <= n_columns)
         raise InputError(
-            f"A window of {span} scans is longer than every run or block of {listing(short.index)}. "
+            f"A window of {span} scans is longer than every run or block of {listing(short)}. "
             f"The limit is {longest.min()} scans. Use a shorter window, or samples=epochs, which may run into rest."
             + turned
         )

@@ -28,7 +28,7 @@ class _Timeline(NamedTuple):
 
 
 class _Cut(NamedTuple):
-    """One run's samples; the fields after `rows` are columns of `Samples.table`."""
+    """One run's samples; the fields after `rows` are `Samples.facts`."""
 
     rows: np.ndarray
     row: np.ndarray
@@ -58,14 +58,14 @@ def cut_samples(plan: Plan, runs: Sequence[Run], values: Callable[[Run], np.ndar
 
     scans = stack_rows(rows_of_each_run())
     counts = [len(cut.row) for cut in cuts]
-    table = pd.DataFrame({name: np.concatenate([getattr(cut, name) for cut in cuts]) for name in _Cut._fields[1:]})
-    table["label"] = pd.Series(np.concatenate([cut.label for cut in cuts]), dtype=object)
-    table["source"] = np.repeat(np.arange(len(runs)), counts)
+    facts = {name: np.concatenate([getattr(cut, name) for cut in cuts]) for name in _Cut._fields[1:]}
+    facts["label"] = facts["label"].astype(object, copy=False)
+    facts["source"] = np.repeat(np.arange(len(runs)), counts)
     shift = np.repeat(np.cumsum([0, *(len(cut.rows) for cut in cuts[:-1])]), counts)
-    for column in ("row", "origin", "end"):
-        table[column] += shift
+    for name in ("row", "origin", "end"):
+        facts[name] += shift
     unfolding = plan.kind == "windows" or (plan.kind == "scans" and plan.whole_runs and plan.centre)
-    return Samples(scans, plan.width, table, unfolding)
+    return Samples(scans, plan.width, facts, unfolding)
 
 
 def _in_pieces(cut: _Cut, length: int, width: int) -> _Cut:

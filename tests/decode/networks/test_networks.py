@@ -112,7 +112,7 @@ def test_cross_fitted_scores_never_saw_their_labels(features):
     table = table.assign(family=rows // 40, source=rows // 40, reserved=False, trusted=True)
     for strength, low, high in ((0, 0.4, 0.6), (0.4, 0.9, 1)):
         scans = (rng.standard_normal((320, 200)) + strength * (rows % 2)[:, None]).astype(np.float32)
-        validation = Validation(Samples(scans, 1, table))
+        validation = Validation(Samples(scans, 1, {name: column.to_numpy() for name, column in table.items()}))
         member, scores = cross_fitted(MLP((16,), max_steps=3), features, validation)
         assert low <= (scores.argmax(axis=1) == validation.truth).mean() <= high
         assert (member.scores(validation.samples).argmax(axis=1) == validation.y).mean() > 0.7

@@ -47,7 +47,7 @@ class NetworkModel(Storable):
 
 def features_at(features: WindowFeatures, samples: Samples, rows: np.ndarray) -> np.ndarray:
     """The features of the windows that start at these rows of the scans."""
-    return features.of_samples(replace(samples, table=pd.DataFrame({"row": rows}))).astype(np.float32, copy=False)
+    return features.of_samples(replace(samples, facts={"row": rows})).astype(np.float32, copy=False)
 
 
 def scores_of(nets: Sequence[Net], features: WindowFeatures, samples: Samples, n_features: int) -> np.ndarray:

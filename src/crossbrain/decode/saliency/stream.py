@@ -23,7 +23,7 @@ _FEWEST_IN_CLASS = 100  # overlapping windows are skipped only while a class kee
 
 
 class Stream:
-    """Iterates over `Samples` with the columns `y` and `source`, which index `classes` and `runs`.
+    """Iterates over `Samples` with the facts `y` and `source`, which index `classes` and `runs`.
 
     They are thinned until windows no longer overlap, and until about `most` are left.
     `shares` is about how the classes divide what remains.
@@ -56,7 +56,7 @@ class Stream:
             place = pd.Series(y).groupby(y).cumcount().to_numpy() + seen[y]
             seen += np.bincount(y[y >= 0], minlength=len(seen))
             if len(kept := np.flatnonzero((y >= 0) & (place % self.strides[y] == 0))):
-                yield samples.with_columns(y=y, source=chunk[samples["source"]]).take(kept)
+                yield samples.with_facts(y=y, source=chunk[samples["source"]]).take(kept)
 
 
 def weighted_sums(features: WindowFeatures, samples: Samples, weights: np.ndarray) -> np.ndarray:

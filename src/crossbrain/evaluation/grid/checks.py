@@ -109,5 +109,6 @@ def _check_aligner(setup: Setup) -> None:
 def _scored_classes(setup: Setup) -> set[tuple[str, str]]:
     """Each subject and class that has a sample to score."""
     runs, scored = setup.labelled_runs, {run for split in setup.splits for run in split.scored}
-    pairs = setup.design().table[["source", "label"]].drop_duplicates().itertuples(index=False)
+    samples = setup.design()
+    pairs = set(zip(samples["source"].tolist(), samples["label"], strict=True))
     return {(runs[source].subject, str(label)) for source, label in pairs if runs[source] in scored}

@@ -84,7 +84,7 @@ class FoldSamples:
         decoder = _prepared(setup, split, shuffling)
         runs, both = [run for run in (*split.train, *split.scored) if run.is_labelled], np.concatenate(rows)
         samples = cut_samples(setup.plan, runs, decoder.cleaner(study.with_runs([*runs, *split.calibration])))
-        self.unparcelled = replace(samples, device=decoder.device).with_columns(
+        self.unparcelled = replace(samples, device=decoder.device).with_facts(
             slot=shuffling.slot[both],
             unit=shuffling.unit[both],
             family=family_codes(runs)[samples["source"]],
@@ -117,7 +117,7 @@ class FoldSamples:
         """Those of these training samples and of the scored ones, for a candidate that learns from no label."""
         keeps_columns = self.named is not None and self.setup.decoder.voxels is None
         samples = self.narrow if candidate.pairwise and not keeps_columns else self.samples
-        fitted = clone(candidate).fit_samples(samples.with_columns(y=np.zeros(len(samples), dtype=int)), train)
+        fitted = clone(candidate).fit_samples(samples.with_facts(y=np.zeros(len(samples), dtype=int)), train)
         return fitted.of_samples(samples.take(train)), fitted.of_samples(samples.take(self.scored))
 
     def units(self, are_many_features: bool) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

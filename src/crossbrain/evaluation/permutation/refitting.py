@@ -62,11 +62,11 @@ class Refitter:
     def _from_scratch(self, features: WindowFeatures, y: np.ndarray) -> np.ndarray:
         fold, samples = self.fold, self.fold.samples
         if (voxels := fold.setup.decoder.voxels) is not None:
-            train = fold.unparcelled.take(self.train).with_columns(y=y)
+            train = fold.unparcelled.take(self.train).with_facts(y=y)
             samples = fold.unparcelled.mapped(
                 Parcellation.fit(train, fold.parcel, voxels, fold.setup.plan.whole_runs).apply
             )
         if features.pairwise and fold.named is None:
             samples = fold.narrowed(samples)
         model = FeatureModel(clone(features), self._unfitted())
-        return model.fit(samples.take(self.train).with_columns(y=y)).scores(samples.take(fold.scored))
+        return model.fit(samples.take(self.train).with_facts(y=y)).scores(samples.take(fold.scored))
