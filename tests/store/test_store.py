@@ -77,7 +77,7 @@ def test_what_cannot_be_saved_is_refused_and_nothing_is_written(study, tmp_path)
         ("model.json", lambda data: data[:100], "damaged"),
         (
             "model.json",
-            lambda data: json.dumps(json.loads(data) | {"format_version": 2}).encode(),
+            lambda data: json.dumps(json.loads(data) | {"format_version": 3}).encode(),
             "Upgrade crossbrain",
         ),
         ("model.json", lambda data: data.replace(b'"decode.Decoder"', b'"subprocess.Popen"'), "may not hold"),

@@ -12,8 +12,9 @@ import pytest
 import crossbrain as cb
 from crossbrain.app.cli import main
 
-VERSIONS = sorted((Path(__file__).parent / "stored").iterdir())
-MODELS = [model.parent for version in VERSIONS for model in sorted(version.glob("*s/*/model.json"))]
+STORED = Path(__file__).parent / "stored"
+FIRST = STORED / "version-1"  # only models have a later one
+MODELS = [model.parent for model in sorted(STORED.glob("*/*s/*/model.json"))]
 MODELS = [model for model in MODELS if (model.parent / "expected.json").exists()]
 OPENERS = {
     "encoder": cb.load_model,
@@ -24,26 +25,22 @@ OPENERS = {
 }
 
 
-@pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
-@pytest.mark.parametrize(("name", "options"), [("templates", []), ("aligned", ["--calibrate", "task=film"])])
-def test_a_stored_model_predicts_a_stored_study(version, name, options, tmp_path):
-    main(
-        [
-            "predict",
-            str(version / name / "model"),
-            str(version / name / "study"),
-            "--out",
-            str(tmp_path / "p"),
-            *options,
-        ]
-    )
-    found, expected = (pd.read_csv(path, sep="\t") for path in (tmp_path / "p", version / name / "expected.tsv"))
+def in_each_version(*kinds):
+    folders = [folder for kind in kinds for folder in sorted(STORED.glob(f"*/{kind}"))]
+    return pytest.mark.parametrize("folder", folders, ids=lambda path: "-".join(path.parts[-2:]))
+
+
+@in_each_version("templates", "aligned")
+def test_a_stored_model_predicts_a_stored_study(folder, tmp_path):
+    options = ["--calibrate", "task=film"] * (folder.name == "aligned")
+    main(["predict", str(folder / "model"), str(folder / "study"), "--out", str(tmp_path / "p"), *options])
+    found, expected = (pd.read_csv(path, sep="\t") for path in (tmp_path / "p", folder / "expected.tsv"))
     pd.testing.assert_frame_equal(found, expected, atol=1e-3)
 
 
-@pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
-def test_a_stored_result_opens_whole(version):
-    result, summary = cb.load_result(version / "result"), json.loads((version / "result" / "results.json").read_bytes())
+@in_each_version("result")
+def test_a_stored_result_opens_whole(folder):
+    result, summary = cb.load_result(folder), json.loads((folder / "results.json").read_bytes())
     assert result.confusion.to_numpy().tolist() == summary["confusion"]
     assert (result.balanced_accuracy, result.auc) == pytest.approx((summary["balanced_accuracy"], summary["auc"]))
 
@@ -61,17 +58,20 @@ def test_each_stored_classifier_and_aligner_predicts_a_newcomer(model):
     assert decoder.describe()
 
 
-@pytest.mark.parametrize("version", VERSIONS, ids=lambda path: path.name)
-def test_the_other_kinds_open_whole(version):
+@in_each_version("encoder")
+def test_a_stored_encoder_gives_its_codes(folder):
+    with np.load(folder / "expected.npz") as expected:
+        np.testing.assert_allclose(cb.load_model(folder).transform(expected["windows"]), expected["codes"], atol=1e-4)
+
+
+def test_the_other_kinds_open_whole():
     def summary(kind):
-        return json.loads((version / kind / "results.json").read_bytes())
+        return json.loads((FIRST / kind / "results.json").read_bytes())
 
     def table(name):
-        return pd.read_csv(version / name, sep="\t")
+        return pd.read_csv(FIRST / name, sep="\t")
 
-    encoder, tested, grid, maps, study = (open_(version / kind) for kind, open_ in OPENERS.items())
-    with np.load(version / "encoder" / "expected.npz") as expected:
-        np.testing.assert_allclose(encoder.transform(expected["windows"]), expected["codes"], atol=1e-4)
+    _, tested, grid, maps, study = (open_(FIRST / kind) for kind, open_ in OPENERS.items())
     assert (tested.p_value, tested.null_scores.tolist()) == (
         summary("tested")["p_value"],
         summary("tested")["permutation"]["null"],
@@ -128,16 +128,16 @@ ARRAYS = ["encoder/arrays.safetensors", "tested/saliency/saliency.safetensors", 
 )
 def test_damaged_and_newer_files_are_refused(name, damage, message, tmp_path):
     kind = next(kind for kind in OPENERS if name.startswith(kind))
-    shutil.copytree(VERSIONS[-1] / kind, tmp_path / kind)
+    shutil.copytree(FIRST / kind, tmp_path / kind)
     (tmp_path / name).write_bytes(damage((tmp_path / name).read_bytes()))
     with pytest.raises(cb.InputError, match=message):
         OPENERS[kind](tmp_path / kind)
 
 
 def test_a_stored_name_picks_no_function_but_an_activation(tmp_path):
-    folder = shutil.copytree(VERSIONS[-1] / "aligners" / "dha", tmp_path / "dha")
+    folder = shutil.copytree(FIRST / "aligners" / "dha", tmp_path / "dha")
     description = json.loads((folder / "model.json").read_text().replace('"gelu"', '"softplus"'))
     del description["model_sha256"]
     (folder / "model.json").write_text(json.dumps(description))
     with pytest.raises(cb.InputError, match="Unknown activation"):
-        cb.load_model(folder).calibrate(cb.load(VERSIONS[-1] / "aligners" / "study", task="movie"))
+        cb.load_model(folder).calibrate(cb.load(FIRST / "aligners" / "study", task="movie"))

@@ -16,12 +16,12 @@ from together import layouts
 
 import crossbrain as cb
 from crossbrain.align.registry import ALIGNERS
-from crossbrain.core.format import FORMAT_VERSION
+from crossbrain.core.format import FORMAT_VERSION, MODEL_VERSION
 from crossbrain.core.output import LEDGER
 from crossbrain.decode.classifiers import CLASSIFIERS
 from crossbrain.io import write_manifest, write_table
 
-version = Path(__file__).parent / "stored" / f"version-{FORMAT_VERSION}"
+stored = Path(__file__).parent / "stored"
 scratch = tempfile.TemporaryDirectory()
 
 arguments = simulated.coupled(n_subjects=9, lengths=(30, 50), width=4, strength=0.4)
@@ -109,8 +109,9 @@ KINDS = {
 }
 
 for kind, write in KINDS.items():
-    if not (version / kind).exists():
-        write(version / kind)
-for ledger in version.rglob(LEDGER):
+    version = FORMAT_VERSION if kind in ("result", "tested", "grid", "map") else MODEL_VERSION
+    if not (folder := stored / f"version-{version}" / kind).exists():
+        write(folder)
+for ledger in stored.rglob(LEDGER):
     ledger.unlink()
 scratch.cleanup()

@@ -6,6 +6,20 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
+
+
+class Crc32:
+    """Finds accidental damage as fast as memory is read. It is too short to name a thing by its content."""
+
+    def __init__(self) -> None:
+        self._value = 0
+
+    def update(self, content: bytes | memoryview) -> None:
+        self._value = isal_zlib.crc32(content, self._value)
+
+    def hexdigest(self) -> str:
+        return f"{self._value:08x}"
 
 
 def file_checksum(path: Path) -> str:

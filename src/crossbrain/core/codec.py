@@ -3,6 +3,7 @@
 import math
 import pkgutil
 from collections.abc import Iterator, Mapping
+from functools import cache
 from importlib import import_module
 from pathlib import PurePath
 from typing import Any
@@ -119,6 +120,7 @@ def modules_of(layer: str) -> Iterator[str]:
     return (module.name for module in pkgutil.walk_packages(package.__path__, f"{package.__name__}."))
 
 
+@cache
 def _storable_class(name: str) -> type:
     layer = name.partition(".")[0]
     unsearched = modules_of(layer) if layer in LAYERS_WITH_STORABLES else iter(())

@@ -11,22 +11,22 @@ from safetensors import SafetensorError
 from crossbrain.core.errors import InputError
 
 FORMAT_VERSION = 1
+MODEL_VERSION = 2
 
 
-def check_format_version(version: int, where: Path) -> None:
+def check_format_version(version: int, where: Path, newest: int = FORMAT_VERSION) -> None:
     if type(version) is not int or version < 1:
         raise InputError(f"{where} is damaged: its format version is {version!r}. Copy or make it again.")
-    if version > FORMAT_VERSION:
+    if version > newest:
         raise InputError(
-            f"{where} has format version {version}, and this crossbrain reads up to {FORMAT_VERSION}. "
-            "Upgrade crossbrain."
+            f"{where} has format version {version}, and this crossbrain reads up to {newest}. Upgrade crossbrain."
         )
 
 
-def read_versioned(path: Path) -> dict[str, Any]:
+def read_versioned(path: Path, newest: int = FORMAT_VERSION) -> dict[str, Any]:
     """A stored JSON file, if this release can read its format."""
     content = json.loads(path.read_text(encoding="utf-8"))
-    check_format_version(content["format_version"], path.parent)
+    check_format_version(content["format_version"], path.parent, newest)
     return content
 
 

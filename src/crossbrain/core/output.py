@@ -23,7 +23,7 @@ def output_folder(folder: str | Path, kind: str, names: Iterable[str] = ()) -> I
     folder = as_path(folder).resolve()
     sweep(folder)
     sweep(folder.parent)
-    _check_free(folder, kind, [*names, LEDGER])
+    _check_free(folder, kind, [*names, LEDGER], read_ledger(folder) if names else {})
     home = folder if folder.exists() else folder.parent
     with needing_room(folder), leaving_no_empty(home), scratch_folder(home) as scratch:
         staged = scratch / "new"
@@ -32,7 +32,7 @@ def output_folder(folder: str | Path, kind: str, names: Iterable[str] = ()) -> I
         written = sorted(path.relative_to(staged).as_posix() for path in staged.rglob("*") if path.is_file())
         ledger = read_ledger(folder)
         (staged / LEDGER).write_text(json.dumps(ledger | {kind: written}, indent=1), encoding="utf-8")
-        _check_free(folder, kind, written)
+        _check_free(folder, kind, written, ledger)
         if folder.exists():
             _swap(staged, folder, [*ledger.get(kind, ()), LEDGER], [*written, LEDGER])
         else:
@@ -70,10 +70,13 @@ def read_ledger(folder: Path) -> dict[str, list[str]]:
         return {}
 
 
-def _check_free(folder: Path, kind: str, names: list[str]) -> None:
-    owner = {name: other for other, listed in read_ledger(folder).items() for name in listed} | {LEDGER: kind}
-    taken = sorted(name for name in names if (folder / name).exists() and owner.get(name) != kind)
-    files_for_folders = sorted({parent for name in names for parent in (folder / name).parents if parent.is_file()})
+def _check_free(folder: Path, kind: str, names: list[str], ledger: dict[str, list[str]]) -> None:
+    owner = {name: other for other, listed in ledger.items() for name in listed} | {LEDGER: kind}
+    taken = sorted(name for name in names if owner.get(name) != kind and (folder / name).exists())
+    homes = {(folder / name).parent for name in names}
+    files_for_folders = sorted(
+        {place for home in homes if not home.is_dir() for place in (home, *home.parents) if place.is_file()}
+    )
     if blockers := [*taken, *files_for_folders]:
         other = owner.get(str(blockers[0]))
         what = f"another kind of output ({other})" if other else "what crossbrain did not write there"
