@@ -1,7 +1,5 @@
 """The command line. Commands are imported when they run, so that `--help` is quick."""
 
-import atexit
-import gc
 import io
 import sys
 from collections.abc import Sequence
@@ -9,6 +7,7 @@ from collections.abc import Sequence
 from cyclopts import App, CycloptsError, Parameter
 
 from crossbrain import __version__
+from crossbrain.app.startup import collect_rarely, import_sklearn_base
 from crossbrain.core.errors import InputError
 
 COMMANDS = {
@@ -23,6 +22,7 @@ COMMANDS = {
     "isc": "Map where subjects respond alike to one stimulus.",
     "run": "Run the analysis in a TOML file: a command, or a grid of decoders to compare.",
 }
+_WITH_ESTIMATORS = COMMANDS.keys() - {"inspect", "extract"}
 
 app = App(
     name="crossbrain",
@@ -30,7 +30,6 @@ app = App(
     help_format="plaintext",
     version=__version__,
     default_parameter=Parameter(negative_iterable=(), negative_none=()),
-    result_action="return_none",
 )
 for order, (name, summary) in enumerate(COMMANDS.items()):
     app.command(f"crossbrain.app.commands.{name}:{name}", name=name, help=summary, sort_key=order)
@@ -38,13 +37,15 @@ for order, (name, summary) in enumerate(COMMANDS.items()):
 
 def main(arguments: Sequence[str] | None = None) -> None:
     """Run a command. Bad input ends with a message on standard error and exit status 2."""
-    if arguments is None:  # our own process, which would spend a sixth of its start and end on cycles among imports
-        gc.set_threshold(10_000)
-        atexit.register(gc.freeze)
+    if own_process := arguments is None:
+        collect_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="replace")  # a label that the console cannot show must not end a finished run
     try:
-        app(arguments, exit_on_error=False, print_error=False)
+        command, given, _ = app.parse_args(arguments, exit_on_error=False, print_error=False)
+        if own_process and command.__name__ in _WITH_ESTIMATORS:
+            import_sklearn_base()
+        command(*given.args, **given.kwargs)
     except (InputError, CycloptsError, OSError, MemoryError) as error:
         print(f"crossbrain: {_message(error)}", file=sys.stderr)
         sys.exit(2)

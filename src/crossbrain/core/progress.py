@@ -1,5 +1,6 @@
 """Progress bars. The library is silent unless the caller opens `showing_progress`."""
 
+import sys
 from collections.abc import Iterable, Iterator, Sized
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -16,6 +17,9 @@ _display: ContextVar["Progress | None"] = ContextVar("display", default=None)
 @contextmanager
 def showing_progress() -> Iterator[None]:
     """Draw the bars of `track` on standard error, if that is a terminal."""
+    if not (sys.stderr and sys.stderr.isatty()):
+        yield
+        return
     from rich.console import Console
     from rich.progress import MofNCompleteColumn, Progress
 

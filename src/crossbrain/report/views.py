@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 from matplotlib.path import Path
-from scipy.spatial import KDTree
 
 from crossbrain.core.space import Space
 from crossbrain.core.thinning import evenly_spaced
@@ -155,6 +154,8 @@ def _lattice(points: np.ndarray) -> np.ndarray | None:
 def _pixel_sizes(points: np.ndarray) -> np.ndarray:
     steps = _lattice(points)
     if steps is None:
+        from scipy.spatial import KDTree
+
         sample = evenly_spaced(points, 500)
         spacing = np.median(KDTree(points, balanced_tree=False).query(sample, [2])[0])
         steps = np.full(3, 1.3 * spacing if 0 < spacing < np.inf else 1.0)
@@ -204,6 +205,7 @@ def _surface_views(regions: Regions, mesh: SurfaceGrid) -> list[View]:
 def _seen(side: str, from_left: bool, size: int) -> tuple[np.ndarray, tuple[int, int], np.ndarray, np.ndarray]:
     """The size and shape of a picture of the inflated hemisphere, its pixels, and the vertex at each."""
     from nilearn.datasets import load_fsaverage
+    from scipy.spatial import KDTree
 
     points = load_fsaverage("fsaverage5")["inflated"].parts[side].coordinates.astype(float)
     towards = -1 if from_left else 1
