@@ -8,8 +8,6 @@ from typing import Self
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
-from scipy.fft import dct, idct
-from scipy.ndimage import gaussian_filter1d
 
 from crossbrain.core.linalg import identity_like, matrix_function, mean_eigenvalue, psd_eigh
 from crossbrain.core.storable import Storable
@@ -33,6 +31,8 @@ class Templates(Storable):
     """
 
     def fit(self, samples: Samples) -> Self:
+        from scipy.ndimage import gaussian_filter1d
+
         self.width = samples.width
         self.leads: dict[int, int] = {}
         self.owners: dict[int, int] = {}
@@ -163,6 +163,9 @@ def _whiteners(covariances: np.ndarray, shrinkage: float) -> np.ndarray:
 
 def _denoised(mean: np.ndarray, count: float, bands: list[tuple[np.ndarray, np.ndarray]]) -> np.ndarray:
     """The Wiener estimate of a mean time course, under a prior that is a spectrum times a spatial covariance."""
+    from scipy.fft import dct, idct
+    from scipy.ndimage import gaussian_filter1d
+
     cuts = (np.array(_BAND_EDGES) * len(mean)).astype(int)
     spectrum = np.split(dct(mean, norm="ortho", axis=0), cuts)
     z = np.concatenate([part @ forward for part, (forward, _) in zip(spectrum, bands, strict=True)]) * count**0.5

@@ -5,7 +5,6 @@ from dataclasses import replace
 
 import numpy as np
 import pandas as pd
-from scipy.ndimage import gaussian_filter1d
 
 from crossbrain.core import metrics
 from crossbrain.core.errors import InputError, listing
@@ -103,6 +102,8 @@ def _from_motion(samples: Samples) -> Predictor:
 
 def _from_time(start: np.ndarray) -> Predictor:
     """The class that is most usual at that scan of the training runs, or else around it."""
+    from scipy.ndimage import gaussian_filter1d
+
     length = int(start.max()) + 1
 
     def predict(train: np.ndarray, y: np.ndarray, scored: np.ndarray) -> np.ndarray:

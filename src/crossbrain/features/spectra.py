@@ -1,7 +1,6 @@
 """Cosine bases and whitening, for features that filter a window in time and in space."""
 
 import numpy as np
-from scipy.fft import dct
 
 from crossbrain.core.linalg import Array, mean_eigenvalue, psd_eigh
 
@@ -10,6 +9,8 @@ _MOST_ROWS = 2000
 
 def cosine_basis(length: int) -> np.ndarray:
     """The orthonormal DCT as frequencies × scans; row k has π k / length radians a scan."""
+    from scipy.fft import dct
+
     return dct(np.eye(length, dtype=np.float32), norm="ortho", axis=0)
 
 

@@ -3,7 +3,6 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
 
 from crossbrain.core.linalg import Array, beside
 from crossbrain.core.spill import stack_rows
@@ -39,6 +38,8 @@ class Resolution(Storable):
     @classmethod
     def fit(cls, examples: Examples) -> tuple["Resolution", np.ndarray]:
         """The resolution that suits the training examples, and the mean that starts at each of their scans."""
+        from scipy.ndimage import uniform_filter1d
+
         x, axes = examples.x, _whitening_axes(examples)
         white = stack_rows((x[part] @ axes).astype(np.float32) for part in batches(len(x), x.shape[1], 2**22))
         span = _best_span(replace(examples, x=white))

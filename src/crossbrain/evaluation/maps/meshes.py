@@ -13,7 +13,6 @@ import nibabel
 import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import dijkstra
-from scipy.spatial import KDTree
 
 from crossbrain.align.neighbourhoods import parcellate
 from crossbrain.core.errors import InputError, listing
@@ -51,6 +50,8 @@ class SurfaceMesh:
 
     def discs(self, vertices: np.ndarray, radius: float) -> list[np.ndarray]:
         """For each of `vertices`, the positions among them of those within `radius` along the edges, nearest first."""
+        from scipy.spatial import KDTree
+
         position = np.full(len(self.points), -1, dtype=np.int32)
         position[vertices] = np.arange(len(vertices))
         tree, discs = KDTree(self.points), [np.arange(0)] * len(vertices)

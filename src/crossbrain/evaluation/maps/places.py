@@ -6,7 +6,6 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.spatial import KDTree
 
 from crossbrain.align.neighbourhoods import radius_holding
 from crossbrain.core.errors import InputError, check_number, listing
@@ -88,6 +87,8 @@ def _searchlights(members: list[np.ndarray], centres: np.ndarray, n_columns: int
 
 
 def _spheres(points: np.ndarray, radius: float) -> list[np.ndarray]:
+    from scipy.spatial import KDTree
+
     tree, reach, spheres = KDTree(points), radius * (1 + 1e-6), list[np.ndarray]()
     held = tree.query_ball_point(points[:: 1 + len(points) // 200], reach, return_length=True)
     require_memory(8 * held.mean() * len(points), f"Listing spheres of {radius:g} mm", "Use a smaller radius.")
