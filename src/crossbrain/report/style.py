@@ -13,6 +13,7 @@ import matplotlib.figure
 import matplotlib.style
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.backends.backend_svg import FigureCanvasSVG
 from matplotlib.ticker import FuncFormatter
 
 from crossbrain.core.errors import InputError, unknown
@@ -77,8 +78,14 @@ class Figure(matplotlib.figure.Figure):
             super().savefig(*args, **options)
 
     def to_svg(self) -> str:
-        svg = io.StringIO()
-        self.savefig(svg, format="svg", metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+        svg, canvas, dpi = io.StringIO(), self.canvas, self.dpi
+        try:
+            with _style():  # `savefig` would draw twice, the first time only to lay the figure out
+                self.dpi = _RC["savefig.dpi"]
+                FigureCanvasSVG(self).print_svg(svg, metadata=dict.fromkeys(("Creator", "Date", "Format", "Type")))
+        finally:
+            self.set_canvas(canvas)
+            self.dpi = dpi
         return svg.getvalue()
 
     _repr_svg_ = to_svg
