@@ -156,7 +156,7 @@ def test_the_gradient_is_that_of_the_contrast():
     x, weights, direction = rng.standard_normal((30, 6)), *rng.standard_normal((2, 6, 2))
     scale = np.array([[0.7, 2.0]])
     up, down = (np.sum(scale**2 * np.log(np.cosh(x @ (weights + h * direction) / scale))) for h in (1e-6, -1e-6))
-    slope = np.sum(gradient.contrast_gradient(x, x @ weights, scale) * direction)
+    slope = np.sum(x.T @ gradient.contrast_slope(x @ weights, scale) * direction)
     assert slope == pytest.approx((up - down) / 2e-6, rel=1e-6)
 
 

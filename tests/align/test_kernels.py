@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from crossbrain import align
 from crossbrain.align import kernels
+from crossbrain.align.polar import polar
 from crossbrain.align.responses import ColumnScale, Responses
 
 seeds, sides = st.integers(0, 1000), st.integers(1, 70)
@@ -15,12 +16,12 @@ seeds, sides = st.integers(0, 1000), st.integers(1, 70)
 def test_polar_equals_the_svd_at_any_rank(seed, n, m, rank, dtype):
     rng = np.random.default_rng(seed)
     matrix = rng.standard_normal((n, rank)) @ rng.standard_normal((rank, m))
-    np.testing.assert_allclose(kernels.polar(matrix.astype(dtype)), procrustes(np.eye(n), matrix), atol=2e-3)
+    np.testing.assert_allclose(polar(matrix.astype(dtype)), procrustes(np.eye(n), matrix), atol=2e-3)
 
 
 def test_polar_of_a_large_matrix():
     matrix = np.random.default_rng(0).standard_normal((700, 610))
-    np.testing.assert_allclose(kernels.polar(matrix.astype("f")), procrustes(np.eye(700), matrix), atol=1e-4)
+    np.testing.assert_allclose(polar(matrix.astype("f")), procrustes(np.eye(700), matrix), atol=1e-4)
 
 
 @given(seeds, sides, sides)

@@ -122,9 +122,12 @@ class Aligner(BaseEstimator, Storable):
         shared = {}
         for name, rows in self._known(data).items():
             scores, present = checks.standardise_new_rows(name, rows, self.spaces_[name], self.scales_[name])
-            shared[name] = self.apply_map(self.maps_[name], self.template_, scores)
-            shared[name][~present] = np.nan
-            shared[name] = shelved(shared[name]) if len(data) > 1 else shared[name]
+            mapped = self.apply_map(self.maps_[name], self.template_, scores)
+            if not present.all():
+                mapped[~present] = np.nan
+            elif self.scales_[name].changes_nothing and np.may_share_memory(mapped, scores):
+                mapped = mapped.copy()  # the scores may be the caller's own array
+            shared[name] = shelved(mapped) if len(data) > 1 else mapped
         return shared
 
     def fit_transform(self, data: Mapping[str, Any], labels: Sequence[Any] | None = None) -> dict[str, np.ndarray]:

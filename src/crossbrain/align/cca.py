@@ -2,15 +2,13 @@
 
 from collections.abc import Sequence
 
-from array_api_compat import array_namespace
-
 from crossbrain.align.kernels import inverse_cholesky, joint_svd, reciprocal, with_ridge
 from crossbrain.align.maps import LinearMap
 from crossbrain.align.reduced import ReducingAligner, regressed_map
 from crossbrain.align.responses import Responses
 from crossbrain.align.streaming import compacts, each
 from crossbrain.core.errors import check_number
-from crossbrain.core.linalg import Array
+from crossbrain.core.linalg import Array, namespace
 from crossbrain.core.shelf import shelved
 
 
@@ -24,7 +22,7 @@ def cca_template(whitened: Sequence[Array], present: Sequence[Array], k: int) ->
 
     Each row is averaged over the subjects that have it.
     """
-    xp = array_namespace(whitened[0])
+    xp = namespace(whitened[0])
     share = xp.sqrt(reciprocal(sum(present)))
     vectors, values = joint_svd(whitened, k, share)
     return vectors * share * float(xp.sum(sum(present))) ** 0.5, values**2
@@ -32,7 +30,7 @@ def cca_template(whitened: Sequence[Array], present: Sequence[Array], k: int) ->
 
 def fading(strengths: Array, k: int) -> Array:
     """Weights of mean square 1 for the first k components, which fall to 0 at the eigenvalue of the next."""
-    xp = array_namespace(strengths)
+    xp = namespace(strengths)
     squares = strengths[:k] - 0.9999 * strengths[k] if len(strengths) > k else strengths
     return xp.sqrt(squares * reciprocal(xp.mean(squares)))
 
@@ -72,4 +70,6 @@ class RidgeCCA(ReducingAligner):
 
     @staticmethod
     def _map(responses: Responses, whitener: Array, template: Array) -> LinearMap:
-        return regressed_map(responses, whitener @ (whitener.mT @ (responses.compact.mT @ template)))
+        weights = whitener @ (whitener.mT @ (responses.compact.mT @ template))
+        coefficients = responses.factors[1] @ weights if responses.is_wide else weights
+        return regressed_map(responses, coefficients, responses.compact @ weights)

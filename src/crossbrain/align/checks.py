@@ -133,7 +133,10 @@ def check_overlap(group: Mapping[str, Responses], others: np.ndarray | None = No
 
 
 def standardise_new_rows(name: str, rows: Any, space: Space, scale: ColumnScale) -> tuple[np.ndarray, np.ndarray]:
-    """Rows to be transformed, in the units of the subject's calibration, and which of them are present."""
+    """Rows to be transformed, in the units of the subject's calibration, and which of them are present.
+
+    Rows that need no change are not copied.
+    """
     title = subject_title(name)
     values, columns = read_table(name, rows, space)
     if columns.size != space.size:
@@ -143,19 +146,20 @@ def standardise_new_rows(name: str, rows: Any, space: Space, scale: ColumnScale)
         raise InputError(f"{title} has other column names than it was fitted with. Use the same atlas or mask.")
     present = present_rows(values)
     with np.errstate(invalid="ignore", over="ignore"):
-        suspect = ~np.isfinite((values if present.all() else values[present]).sum(axis=0))
+        whole = values if present.all() else values[present]
+        suspect = ~np.isfinite(np.ones(len(whole), whole.dtype) @ whole)
     refuse_infinity(title, values, suspect)
-    if len(broken := np.flatnonzero(suspect & scale.live)):
+    if (broken := suspect & scale.live).any():
         raise InputError(
-            f"{title}: column {listing(broken, 4)} holds NaN, but was whole when the aligner was fitted. "
-            "Mend it, or calibrate again with that column set to NaN."
+            f"{title}: column {listing(np.flatnonzero(broken), 4)} holds NaN, but was whole when the aligner was "
+            "fitted. Mend it, or calibrate again with that column set to NaN."
         )
-    scores = scale.apply(values).astype(scale.mean.dtype, copy=False)
-    scores[~present] = 0
-    return scores, present
+    return scale.scores(values, present).astype(scale.mean.dtype, copy=False), present
 
 
 def refuse_infinity(title: str, rows: np.ndarray, suspect: np.ndarray) -> None:
+    if not suspect.any():
+        return
     columns = np.flatnonzero(suspect)
     values = np.abs(rows[:, columns])
     if len(infinite := columns[(values > np.sqrt(np.finfo(rows.dtype).max / 4 / len(rows))).any(axis=0)]):

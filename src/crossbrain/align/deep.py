@@ -9,13 +9,14 @@ import numpy as np
 
 from crossbrain.align import checks
 from crossbrain.align.incremental import KEPT_RANK, incremental_template, truncated_whitener
-from crossbrain.align.kernels import mean_eigenvalue, reciprocal, ridge
+from crossbrain.align.kernels import reciprocal, ridge
 from crossbrain.align.maps import LinearMap
 from crossbrain.align.responses import Responses
 from crossbrain.align.streaming import COPIES, each
 from crossbrain.align.trained import FEWEST_ROWS, Outcome, TrainedAligner, known_rows
 from crossbrain.align.weighted_cca import WeightedCCA
 from crossbrain.core.errors import InputError, check_choice, check_count, check_number
+from crossbrain.core.linalg import mean_eigenvalue
 from crossbrain.core.resources import require_memory
 from crossbrain.core.shelf import shelved
 from crossbrain.core.storable import Storable

@@ -5,13 +5,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from crossbrain.align.base import Aligner
-from crossbrain.align.cca import whitener
 from crossbrain.align.checks import check_components
-from crossbrain.align.kernels import joint_svd, ridge
+from crossbrain.align.kernels import solve_ridged, svd_of_gram
 from crossbrain.align.maps import LinearMap
 from crossbrain.align.reduced import regressed_map
 from crossbrain.align.responses import Responses
-from crossbrain.align.streaming import compacts
+from crossbrain.align.streaming import each_reduced
 from crossbrain.core.errors import InputError, check_number
 from crossbrain.core.linalg import Array
 
@@ -57,14 +56,25 @@ class DiscriminantHyperalignment(Aligner):
         if template is None and (self.n_components or 0) > limit:
             raise InputError(f"n_components is {self.n_components}, but {limit + 1} classes give at most {limit}.")
 
-    def fit_template(self, group: Sequence[Responses]) -> Array:
+    def fit_group(self, group: Sequence[Responses]) -> tuple[Array, list[LinearMap]]:
         assert group[0].labels is not None
-        n_classes, blocks = int(group[0].labels.max()) + 1, []
-        for responses, x in zip(group, compacts(group), strict=True):
-            blocks.append(class_indicators(responses, n_classes).mT @ x @ whitener(x, self.penalty * responses.power))
+        n_classes = int(group[0].labels.max()) + 1
+        fits = each_reduced(lambda i: self._regression(group[i], n_classes), group, self)
+        total = sum(class_indicators(r, n_classes).mT @ fitted for r, (_, fitted) in zip(group, fits, strict=True))
         k = self.n_components or min(n_classes - 1, *(responses.width for responses in group))
-        return joint_svd(blocks, k)[0] * n_classes**0.5
+        template = svd_of_gram((total + total.mT) / 2, k)[0] * n_classes**0.5
+        return template, self.each_map(lambda i: _map(group[i], *fits[i], template), group, template)
 
     def fit_map(self, responses: Responses, template: Array) -> LinearMap:
-        target = class_indicators(responses, template.shape[-2]) @ template
-        return regressed_map(responses, ridge(responses.compact, target, self.penalty * responses.power))
+        return _map(responses, *self._regression(responses, template.shape[-2]), template)
+
+    def _regression(self, responses: Responses, n_classes: int) -> tuple[Array, Array]:
+        """The ridge regression of Y on the columns: its coefficients, as `regressed_map` takes them, and its fit."""
+        classes, gram = class_indicators(responses, n_classes), responses.gram()
+        target = classes if responses.is_wide else responses.mixed(classes)
+        coefficients = solve_ridged(gram, target, self.penalty * responses.power)
+        return coefficients, (gram if responses.is_wide else responses.values) @ coefficients
+
+
+def _map(responses: Responses, coefficients: Array, fitted: Array, template: Array) -> LinearMap:
+    return regressed_map(responses, coefficients @ template, fitted @ template)

@@ -3,26 +3,26 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
-from array_api_compat import array_namespace, device
 
-from crossbrain.align.kernels import mean_of_present, polar, reciprocal
+from crossbrain.align.kernels import mean_of_present, reciprocal
 from crossbrain.align.maps import LinearMap
+from crossbrain.align.polar import polar
 from crossbrain.align.reduced import ReducingAligner
 from crossbrain.align.responses import Responses
 from crossbrain.align.srm import deterministic_srm, spectral_start
 from crossbrain.align.streaming import compacts
 from crossbrain.core.errors import check_count, check_number
-from crossbrain.core.linalg import Array
+from crossbrain.core.linalg import Array, namespace
 from crossbrain.core.shelf import shelved
 
 
-def contrast_gradient(x: Array, shared: Array, scale: Array) -> Array:
-    """The gradient of Σ s² log cosh(G / s) in a subject's W, up to its share in G = mean(X W); s is by column."""
-    return x.mT @ (scale * array_namespace(x).tanh(shared * reciprocal(scale)))
+def contrast_slope(shared: Array, scale: Array) -> Array:
+    """The gradient of Σ s² log cosh(G / s) in G = mean(X W), with an s for each column. X' takes it to W."""
+    return scale * namespace(shared).tanh(shared * reciprocal(scale))
 
 
 def root_mean_square(template: Array) -> Array:
-    return array_namespace(template).mean(template * template, axis=-2, keepdims=True) ** 0.5
+    return namespace(template).mean(template * template, axis=-2, keepdims=True) ** 0.5
 
 
 class GradientHyperalignment(ReducingAligner):
@@ -65,28 +65,28 @@ class GradientHyperalignment(ReducingAligner):
         xs, present = compacts(group), [responses.mask for responses in group]
         start = deterministic_srm(xs, present, spectral_start(xs, self.count_components(group)), 1)
         scale = root_mean_square(start)
-        directions = [contrast_gradient(x, start, scale) for x in xs]
-        for rows, kept in self._minibatches(group[0]):
+        pull = contrast_slope(start, scale)
+        directions = [x.mT @ pull for x in xs]
+        for rows, kept in self._minibatches(group[0].n_rows):
             parts = [shelved(x[..., rows, :]) for x in xs]
             mapped = [x @ polar(direction) for x, direction in zip(parts, directions, strict=True)]
             shared = mean_of_present(mapped, [mask[rows, :] for mask in present])
-            directions = [self._step(d, kept, x, shared, scale) for d, x in zip(directions, parts, strict=True)]
+            pull = self.learning_rate * contrast_slope(shared, scale)
+            directions = [kept * d + x.mT @ pull for d, x in zip(directions, parts, strict=True)]
         return mean_of_present([x @ polar(direction) for x, direction in zip(xs, directions, strict=True)], present)
 
     def fit_map(self, responses: Responses, template: Array) -> LinearMap:
-        x, scale = responses.compact, root_mean_square(template)
-        direction = contrast_gradient(x, template, scale)
-        for rows, kept in self._minibatches(responses):
-            direction = self._step(direction, kept, x[..., rows, :], template[..., rows, :], scale)
+        # With the template frozen, the steps add up to one gradient, in which each row has a weight.
+        x, weights = responses.compact, np.ones((responses.n_rows, 1))
+        for rows, kept in self._minibatches(responses.n_rows):
+            weights *= kept
+            weights[rows] += self.learning_rate
+        direction = x.mT @ (responses.like(weights) * contrast_slope(template, root_mean_square(template)))
         return LinearMap(responses.expand(polar(direction)))
 
-    def _step(self, direction: Array, kept: float, x: Array, shared: Array, scale: Array) -> Array:
-        return kept * direction + self.learning_rate * contrast_gradient(x, shared, scale)
-
-    def _minibatches(self, responses: Responses) -> Iterator[tuple[Array, float]]:
+    def _minibatches(self, n_rows: int) -> Iterator[tuple[np.ndarray, float]]:
         """The rows of each step, and how much of the running gradient it keeps."""
-        xp, n_rows = array_namespace(responses.mask), responses.n_rows
         generator = np.random.default_rng(self.random_state)
         for _ in range(self.n_epochs):
             for rows in np.array_split(generator.permutation(n_rows), -(-n_rows // self.batch_size)):
-                yield xp.asarray(rows, device=device(responses.mask)), 1 - self.learning_rate * len(rows) / n_rows
+                yield rows, 1 - self.learning_rate * len(rows) / n_rows

@@ -2,11 +2,9 @@
 
 from collections.abc import Iterable
 
-from array_api_compat import array_namespace
-
 from crossbrain.align.cca import cca_template, fading, whitener
 from crossbrain.align.kernels import joint_svd, top_eigenpairs, with_ridge
-from crossbrain.core.linalg import Array
+from crossbrain.core.linalg import Array, namespace
 
 KEPT_RANK = 2048
 
@@ -33,7 +31,7 @@ def running_factor(blocks: Iterable[Array], rank: int = KEPT_RANK) -> list[Array
         n_rows = block.shape[-2]
         if sum(part.shape[-1] for part in held) >= 3 * min(rank, n_rows):
             if n_rows <= rank:
-                held = [array_namespace(block).linalg.cholesky(with_ridge(sum(part @ part.mT for part in held)))]
+                held = [namespace(block).linalg.cholesky(with_ridge(sum(part @ part.mT for part in held)))]
             else:
                 vectors, values = joint_svd(held, rank)
                 held = [vectors * values[..., None, :]]

@@ -3,15 +3,21 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from array_api_compat import array_namespace
-
 from crossbrain.align.base import Aligner
-from crossbrain.align.kernels import mean_eigenvalue, polar, reciprocal, rounding_level, solve_ridged
-from crossbrain.align.procrustes import procrustes_template, softening
+from crossbrain.align.kernels import (
+    inverse_cholesky,
+    reciprocal,
+    rounding_level,
+    solve_ridged,
+    sum_of_squares,
+    with_ridge,
+)
+from crossbrain.align.polar import polar
+from crossbrain.align.procrustes import procrustes_template, softener
 from crossbrain.align.responses import Responses
 from crossbrain.align.streaming import each
 from crossbrain.core.errors import check_choice, check_count, check_number
-from crossbrain.core.linalg import Array
+from crossbrain.core.linalg import Array, mean_eigenvalue, namespace
 from crossbrain.core.resources import require_memory
 from crossbrain.core.shelf import require_shelf
 from crossbrain.core.storable import Storable
@@ -29,7 +35,7 @@ class KernelFeatures(Storable):
     anchors: Array
 
     def __call__(self, rows: Array) -> Array:
-        xp, products = array_namespace(rows), self.gamma * (rows @ self.anchors.mT)
+        xp, products = namespace(rows), self.gamma * (rows @ self.anchors.mT)
         if self.kernel == "gaussian":
             own, theirs = (self.gamma * xp.linalg.vecdot(x, x)[..., None] for x in (rows, self.anchors))
             return xp.exp(products - (own + theirs.mT) / 2)
@@ -106,25 +112,33 @@ class KernelHyperalignment(Aligner):
         return self._map(self._embed(responses), template)
 
     def _embed(self, responses: Responses) -> _Embedding:
-        xp, mask = array_namespace(responses.mask), responses.mask
+        xp, mask = namespace(responses.mask), responses.mask
         anchors = xp.asarray(responses.values, copy=True)
         features = KernelFeatures(self.kernel, self.gamma * reciprocal(responses.n_live), self.degree, anchors)
         gram, share = features(features.anchors), mask / xp.sum(mask)
         mean = share.mT @ gram
-        squares, vectors = xp.linalg.eigh((gram - mean - mean.mT + mean @ share) * mask * mask.mT)
-        # An eigenvalue no larger than the most negative one is as much an artefact as that is.
-        squares = xp.where(squares > xp.maximum(-squares[..., :1], rounding_level(squares)), squares, 0.0)[..., None, :]
-        rank = xp.sum(mask)
+        centred = (gram - mean - (mean.mT - mean @ share)) * (mask * mask.mT)
+        dual = self._basis(centred, gram)
+        x, rank = centred @ dual, xp.sum(mask)
         if self.kernel == "linear":
             rank = xp.minimum(rank, responses.n_live)
-        unit = rank * reciprocal(xp.sum(squares, axis=-1, keepdims=True))
+        unit = rank * reciprocal(sum_of_squares(x))
         # Scaled so that the rows have as much energy as standardised columns of this rank would.
-        gain = softening(squares * unit, self.alpha) * xp.sqrt(
-            unit * xp.sum(mask) * responses.n_live / xp.clip(rank, min=1)
-        )
-        dual = mask * vectors * gain * xp.sqrt(reciprocal(squares))
+        gain = softener(x, unit, self.alpha) * xp.sqrt(unit * xp.sum(mask) * responses.n_live / xp.clip(rank, min=1))
+        dual = mask * (dual @ gain)
         dual = dual - share * xp.sum(dual, axis=-2, keepdims=True)
-        return _Embedding(features, dual, mean @ dual, mask * ((gram - mean) @ dual))
+        return _Embedding(features, dual, mean @ dual, x @ gain)
+
+    def _basis(self, centred: Array, gram: Array) -> Array:
+        """Mixtures of the rows that are orthonormal in feature space."""
+        xp = namespace(gram)
+        if self.kernel != "sigmoid":
+            rounding = 4 * max(1, self.gamma) * xp.finfo(gram.dtype).eps * gram.shape[-1] * mean_eigenvalue(gram)
+            return inverse_cholesky(with_ridge(centred, rounding)).mT
+        squares, vectors = xp.linalg.eigh(centred)
+        # An eigenvalue no larger than the most negative one is as much an artefact as that is.
+        floor = xp.maximum(-squares[..., :1], rounding_level(squares))
+        return vectors * xp.sqrt(reciprocal(squares, floor))[..., None, :]
 
     @staticmethod
     def _map(embedding: _Embedding, template: Array) -> KernelMap:

@@ -5,30 +5,30 @@ Matrices may be short of rank: columns that a subject lacks and rows that it mis
 
 from collections.abc import Iterable, Sequence
 
-from array_api_compat import array_namespace, device, is_numpy_array
+import numpy as np
 
-from crossbrain.core.linalg import Array, identity_like, mean_eigenvalue, psd_eigh
+from crossbrain.core.linalg import Array, identity_like, mean_eigenvalue, namespace, psd_eigh
 from crossbrain.core.shelf import about_to_read
 from crossbrain.core.threads import quiet_scipy
 
-_SMALL = 24  # up to this size LAPACK inverts a triangle faster than a split into blocks does
+_LAPACK_ROW = 512  # bytes; on shorter rows LAPACK beats a split into blocks, and starts no threads that stall NumPy's
 
 
 def sum_of_squares(x: Array) -> Array:
     """The squared Frobenius norm of each matrix, shaped (..., 1, 1)."""
-    xp = array_namespace(x)
+    xp = namespace(x)
     return xp.sum(xp.linalg.vecdot(x, x), axis=-1)[..., None, None]
 
 
 def reciprocal(x: Array, floor: Array | float = 0.0) -> Array:
     """1 / x where x exceeds `floor`, and 0 elsewhere."""
-    xp = array_namespace(x)
-    return xp.where(x > floor, 1 / xp.where(x > floor, x, 1.0), 0.0)
+    xp = namespace(x)
+    return 1 / xp.where(x > floor, x, xp.inf)
 
 
 def rounding_level(values: Array) -> Array:
     """The size under which one of these (..., n) eigenvalues or singular values is only rounding."""
-    xp = array_namespace(values)
+    xp = namespace(values)
     return 8 * xp.finfo(values.dtype).eps * xp.max(values, axis=-1, keepdims=True)
 
 
@@ -37,9 +37,11 @@ def inverse_cholesky(matrix: Array) -> Array:
 
     Halving turns the work into matrix products, which run several times as fast as a general inverse.
     """
-    xp = array_namespace(matrix)
-    if matrix.shape[-1] <= _SMALL:
+    xp = namespace(matrix)
+    if xp is not np:
         return xp.linalg.inv(xp.linalg.cholesky(matrix))
+    if matrix.shape[-1] * matrix.itemsize < _LAPACK_ROW:
+        return _small_inverse_cholesky(matrix)
     half = matrix.shape[-1] // 2
     first = inverse_cholesky(matrix[..., :half, :half])
     link = matrix[..., half:, :half] @ first.mT
@@ -50,9 +52,22 @@ def inverse_cholesky(matrix: Array) -> Array:
     return inverse
 
 
+def _small_inverse_cholesky(matrix: np.ndarray) -> np.ndarray:
+    """By SciPy's LAPACK, as NumPy's has no triangular inverse, and computes float32 in float64."""
+    from scipy.linalg import get_lapack_funcs
+
+    factorise, invert = get_lapack_funcs(("potrf", "trtri"), (matrix,))
+    inverse = matrix.copy()
+    for own in inverse.reshape(-1, *matrix.shape[-2:]).mT if matrix.size else ():
+        if factorise(own, overwrite_a=True)[1]:
+            raise np.linalg.LinAlgError("Matrix is not positive definite")
+        invert(own, overwrite_c=True)
+    return inverse
+
+
 def with_ridge(matrix: Array, penalty: Array | float = 0.0) -> Array:
     """matrix + penalty I, with the penalty raised to what keeps the sum positive definite after rounding."""
-    xp = array_namespace(matrix)
+    xp = namespace(matrix)
     trace = matrix.shape[-1] * mean_eigenvalue(matrix)
     least = xp.where(trace > 0, 4 * xp.finfo(matrix.dtype).eps * trace, 1.0)
     return matrix + xp.where(least > penalty, least, penalty) * identity_like(matrix)
@@ -71,30 +86,10 @@ def ridge(x: Array, target: Array, penalty: Array | float = 0.0) -> Array:
     return x.mT @ solve_ridged(x @ x.mT, target, penalty)
 
 
-def polar(matrix: Array) -> Array:
-    """U V' of each matrix U Σ V': the nearest matrix with orthonormal columns. Null directions map to zero."""
-    xp = array_namespace(matrix)
-    if matrix.shape[-2] < matrix.shape[-1]:
-        return polar(matrix.mT).mT
-    large = is_numpy_array(matrix) and matrix.ndim == 2 and max(600, matrix.shape[0] // 2) < matrix.shape[1]
-    if large or matrix.dtype == xp.float64:
-        from scipy.linalg import svd  # unlike NumPy's, it computes float32 in float32
-
-        left, values, right = (svd if large else xp.linalg.svd)(matrix, full_matrices=False)
-        floor = rounding_level(values) * (64 if matrix.dtype == xp.float64 else 1)
-        return xp.where((values > floor)[..., None, :], left, 0.0) @ right
-    # Squaring costs half the digits, so float32 is squared in float64. On small matrices that beats an SVD.
-    wide = xp.astype(matrix, xp.float64)
-    squares, vectors = psd_eigh(wide.mT @ wide)
-    values = xp.astype(xp.sqrt(squares), matrix.dtype)
-    left = xp.astype(wide @ vectors, matrix.dtype) * reciprocal(values, rounding_level(values))[..., None, :]
-    return left @ xp.astype(vectors, matrix.dtype).mT
-
-
 def top_eigenpairs(matrix: Array, k: int) -> tuple[Array, Array]:
     """The k largest eigenvalues (descending) and their vectors, of positive semi-definite matrices."""
-    xp, size = array_namespace(matrix), matrix.shape[-1]
-    if is_numpy_array(matrix) and matrix.ndim == 2 and size > 4 * k:
+    xp, size = namespace(matrix), matrix.shape[-1]
+    if isinstance(matrix, np.ndarray) and matrix.ndim == 2 and size > 4 * k:
         from scipy.linalg import eigh
 
         with quiet_scipy(size):
@@ -109,24 +104,25 @@ def joint_svd(blocks: Sequence[Array], k: int, row_scale: Array | None = None) -
 
     Each row is first multiplied by its entry in the (rows, 1) `row_scale`.
     """
-    xp = array_namespace(blocks[0])
-    by_rows = blocks[0].shape[-2] <= sum(block.shape[-1] for block in blocks)
-    if by_rows:
-        gram = sum(block @ block.mT for block in map(about_to_read, blocks))
-        squares, vectors = top_eigenpairs(gram if row_scale is None else row_scale * gram * row_scale.mT, k)
-    else:
-        joined = xp.concat(list(blocks), axis=-1)
-        joined = joined if row_scale is None else joined * row_scale
-        squares, vectors = top_eigenpairs(joined.mT @ joined, k)
-        vectors = joined @ vectors
+    if blocks[0].shape[-2] <= sum(block.shape[-1] for block in blocks):
+        return svd_of_gram(sum(block @ block.mT for block in map(about_to_read, blocks)), k, row_scale)
+    joined = namespace(blocks[0]).concat(list(blocks), axis=-1)
+    joined = joined if row_scale is None else joined * row_scale
+    vectors, values = svd_of_gram(joined.mT @ joined, k)
+    return with_standard_signs(joined @ vectors * reciprocal(values)[..., None, :]), values
+
+
+def svd_of_gram(gram: Array, k: int, row_scale: Array | None = None) -> tuple[Array, Array]:
+    """`joint_svd` of the X whose X X' is `gram`."""
+    xp = namespace(gram)
+    squares, vectors = top_eigenpairs(gram if row_scale is None else row_scale * gram * row_scale.mT, k)
     values = xp.sqrt(xp.where(squares > rounding_level(squares), squares, 0.0))
-    vectors = vectors * (xp.sign(values) if by_rows else reciprocal(values))[..., None, :]
-    return with_standard_signs(vectors), values
+    return with_standard_signs(vectors * xp.sign(values)[..., None, :]), values
 
 
 def with_standard_signs(vectors: Array) -> Array:
     """Columns with positive skew, so that their signs depend neither on the solver nor on the data's units."""
-    xp = array_namespace(vectors)
+    xp = namespace(vectors)
     return xp.where(xp.sum(vectors * vectors * vectors, axis=-2, keepdims=True) < 0, -vectors, vectors)
 
 
@@ -137,9 +133,9 @@ def mean_of_present(mapped: Iterable[Array], present: Sequence[Array]) -> Array:
 
 def widen(x: Array, width: int) -> Array:
     """x with columns of zeros added, up to `width`."""
-    xp = array_namespace(x)
-    return xp.concat([x, xp.zeros((*x.shape[:-1], width - x.shape[-1]), dtype=x.dtype, device=device(x))], axis=-1)
+    xp = namespace(x)
+    return xp.concat([x, xp.zeros((*x.shape[:-1], width - x.shape[-1]), dtype=x.dtype, device=x.device)], axis=-1)
 
 
 def unit_columns(x: Array) -> Array:
-    return x * reciprocal(array_namespace(x).sum(x * x, axis=-2, keepdims=True)) ** 0.5
+    return x * reciprocal(namespace(x).sum(x * x, axis=-2, keepdims=True)) ** 0.5

@@ -9,8 +9,9 @@ import pandas as pd
 
 from crossbrain.align import checks
 from crossbrain.align.base import Aligner, inner_aligner
-from crossbrain.align.kernels import mean_of_present, polar
+from crossbrain.align.kernels import mean_of_present
 from crossbrain.align.neighbourhoods import batches_by_size, padded, parcellate, radius_holding, scatter_add, spheres
+from crossbrain.align.polar import polar
 from crossbrain.align.procrustes import Hyperalignment
 from crossbrain.align.responses import Responses, gather
 from crossbrain.core.errors import InputError, check_choice, check_count, check_number

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from array_api_compat import array_namespace
-
 from crossbrain.align import checks
 from crossbrain.align.base import Aligner
-from crossbrain.align.kernels import mean_of_present, polar, reciprocal, widen
+from crossbrain.align.kernels import inverse_cholesky, mean_of_present, reciprocal, widen, with_ridge
 from crossbrain.align.maps import LinearMap
+from crossbrain.align.polar import polar
 from crossbrain.align.responses import Responses
 from crossbrain.align.srm import orthogonal_map, project
 from crossbrain.align.streaming import compacts, each
 from crossbrain.core.errors import check_choice, check_count, check_number
-from crossbrain.core.linalg import Array, identity_like, psd_eigh
+from crossbrain.core.linalg import Array, identity_like, namespace
 from crossbrain.core.resources import require_memory
 from crossbrain.core.shelf import require_shelf, shelved
 from crossbrain.core.storable import Storable
@@ -21,7 +20,7 @@ from crossbrain.core.storable import Storable
 
 def first_pass(xs: Sequence[Array], present: Sequence[Array]) -> list[Array]:
     """Each subject turned onto the running mean of those before it. The one with most rows leads."""
-    xp = array_namespace(xs[0])
+    xp = namespace(xs[0])
     order = sorted(range(len(xs)), key=lambda i: (-float(xp.sum(present[i])), i))
     total, count = widen(xs[order[0]], max(x.shape[-1] for x in xs)), present[order[0]]
     mapped = {order[0]: total}
@@ -41,9 +40,9 @@ def procrustes_template(xs: Sequence[Array], present: Sequence[Array], n_iter: i
     return mean_of_present(mapped, present)
 
 
-def softening(squares: Array, alpha: float) -> Array:
-    """What each singular value is multiplied by, given their squares in units of the mean square."""
-    return ((1 - alpha) * squares + alpha) ** -0.5
+def softener(x: Array, unit: Array, alpha: float) -> Array:
+    """An A with A A' = ((1 − α) `unit` x'x + α I)⁻¹. Up to a rotation, x A has the softened singular values."""
+    return inverse_cholesky(with_ridge((1 - alpha) * unit * (x.mT @ x), alpha)).mT
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,23 +121,22 @@ class RegularizedHyperalignment(Aligner):
 
     def fit_group(self, group: Sequence[Responses]) -> tuple[Array, list[LinearMap]]:
         xs = compacts(group)
-        axes = each(lambda i: self._axes(group[i]), group)
-        xs = [shelved(x @ (vectors * gain)) for x, (vectors, gain) in zip(xs, axes, strict=True)]
+        softeners = each(lambda i: self._softener(group[i]), group)
+        xs = [shelved(x @ a) for x, a in zip(xs, softeners, strict=True)]
         template = procrustes_template(xs, [responses.mask for responses in group])
-        return template, self.each_map(lambda i: self._map(group[i], *axes[i], template), group, template)
+        return template, self.each_map(lambda i: self._map(group[i], softeners[i], template), group, template)
 
     def fit_map(self, responses: Responses, template: Array) -> LinearMap:
-        return self._map(responses, *self._axes(responses), template)
+        return self._map(responses, self._softener(responses), template)
 
-    def _axes(self, responses: Responses) -> tuple[Array, Array]:
+    def _softener(self, responses: Responses) -> Array:
+        return softener(responses.compact, reciprocal(responses.power), self.alpha)
+
+    def _map(self, responses: Responses, softener: Array, template: Array) -> LinearMap:
         x = responses.compact
-        squares, vectors = psd_eigh(x.mT @ x)
-        return vectors, softening(squares[..., None, :] * reciprocal(responses.power), self.alpha)
-
-    @staticmethod
-    def _map(responses: Responses, vectors: Array, gain: Array, template: Array) -> LinearMap:
-        rotation = polar((vectors * gain).mT @ (responses.compact.mT @ template))
-        return LinearMap(responses.expand((vectors * gain) @ rotation), responses.expand((vectors / gain) @ rotation))
+        weights = softener @ polar(softener.mT @ (x.mT @ template))
+        patterns = self.alpha * weights + (1 - self.alpha) * reciprocal(responses.power) * ((x.mT @ x) @ weights)
+        return LinearMap(responses.expand(weights), responses.expand(patterns))
 
 
 def check_rotations_fit(title: str, n_rows: int, widths: Sequence[int]) -> None:

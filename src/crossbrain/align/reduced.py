@@ -2,14 +2,12 @@
 
 from collections.abc import Sequence
 
-from array_api_compat import array_namespace
-
 from crossbrain.align import checks
 from crossbrain.align.base import Aligner
-from crossbrain.align.kernels import mean_eigenvalue, ridge
+from crossbrain.align.kernels import solve_ridged
 from crossbrain.align.maps import LinearMap
 from crossbrain.align.responses import Responses
-from crossbrain.core.linalg import Array
+from crossbrain.core.linalg import Array, mean_eigenvalue, namespace
 from crossbrain.core.resources import require_memory
 
 
@@ -28,10 +26,14 @@ class ReducingAligner(Aligner):
         return min(self.n_components or 20, limit)
 
 
-def regressed_map(responses: Responses, weights: Array) -> LinearMap:
-    """The map with these weights on `responses.compact`. Its way back is the regression on the mapped rows."""
-    xp, k = array_namespace(weights), weights.shape[-1]
-    mapped = responses.compact @ weights
-    patterns = ridge(mapped, responses.compact, 1e-4 * mean_eigenvalue(mapped.mT @ mapped)).mT
-    both = responses.expand(xp.concat([weights, patterns], axis=-1))
+def regressed_map(responses: Responses, coefficients: Array, mapped: Array) -> LinearMap:
+    """The map that takes the calibration rows to `mapped`. Its way back is the regression on those.
+
+    `coefficients` are its weights or, if the data are wide, the mixtures of rows that make them.
+    """
+    gram, k = mapped.mT @ mapped, mapped.shape[-1]
+    back = solve_ridged(gram, mapped.mT, 1e-4 * mean_eigenvalue(gram)).mT
+    if not responses.is_wide:
+        return LinearMap(coefficients, responses.mixed(back))
+    both = responses.mixed(namespace(mapped).concat([coefficients, back], axis=-1))
     return LinearMap(both[..., :k], both[..., k:])

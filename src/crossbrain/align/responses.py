@@ -5,12 +5,10 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
-from array_api_compat import array_namespace
-from array_api_compat import device as device_of
 
 from crossbrain.align.kernels import inverse_cholesky, sum_of_squares, with_ridge
 from crossbrain.align.lazy import FileRows, LazyRows, loaded
-from crossbrain.core.linalg import Array, on_device
+from crossbrain.core.linalg import Array, namespace, on_device
 from crossbrain.core.once import once
 from crossbrain.core.shelf import about_to_read, shelved
 from crossbrain.core.storable import Storable
@@ -34,7 +32,7 @@ class ColumnScale(Storable):
         with np.errstate(invalid="ignore", over="ignore"):
             mean = share @ rows
             variance = np.einsum("tv,tv->v", rows, rows) / len(rows) - mean**2
-            if np.all(np.abs(mean) < tolerance) and np.all(np.abs(variance - 1) < tolerance):
+            if np.abs(mean).max() < tolerance and np.abs(variance - 1).max() < tolerance:
                 return cls(np.zeros_like(mean), np.ones_like(mean))
             # That variance loses its digits where the mean dwarfs the signal, as in scanner units.
             step = max(256, _BLOCK // len(rows))
@@ -49,7 +47,7 @@ class ColumnScale(Storable):
 
     @property
     def changes_nothing(self) -> bool:
-        return not self.mean.any() and bool(np.all(self.spread == 1))
+        return not self.mean.any() and bool((self.spread == 1).all())
 
     @property
     def live(self) -> np.ndarray:
@@ -57,8 +55,17 @@ class ColumnScale(Storable):
 
     def apply(self, rows: np.ndarray) -> np.ndarray:
         scores = rows - self.mean
-        scores /= np.where(self.live, self.spread, 1)
-        scores[:, ~self.live] = 0
+        scores /= np.where(live := self.live, self.spread, 1)
+        if not live.all():
+            scores[:, ~live] = 0
+        return scores
+
+    def scores(self, rows: np.ndarray, present: np.ndarray) -> np.ndarray:
+        """`apply`, with zeros in the missing rows. It gives `rows` itself if that changes nothing."""
+        if present.all():
+            return rows if self.changes_nothing else self.apply(rows)
+        scores = self.apply(rows)
+        scores[~present] = 0
         return scores
 
     def undo(self, scores: np.ndarray) -> np.ndarray:
@@ -133,9 +140,7 @@ class Responses:
 
     def _standardised(self) -> Array:
         scores = about_to_read(loaded(self.source))
-        if self.scale is not None and not self._is_standard:
-            scores = self.scale.apply(scores)
-            scores[~self.present] = 0
+        scores = scores if self.scale is None else self.scale.scores(scores, self.present)
         return scores if self.device is None else on_device(scores, self.device)
 
     def __getstate__(self) -> dict[str, Any]:
@@ -157,7 +162,7 @@ class Responses:
 
     def like(self, values: np.ndarray) -> Array:
         """`values` with the type, and on the device, of the responses."""
-        return array_namespace(self._kind).asarray(values, dtype=self._kind.dtype, device=device_of(self._kind))
+        return namespace(self._kind).asarray(values, dtype=self._kind.dtype, device=self._kind.device)
 
     @once
     def mask(self) -> Array:
@@ -169,28 +174,33 @@ class Responses:
         """Which columns count, as (..., 1, columns) of 0 and 1."""
         if self.scale is not None:
             return shelved(self.like(self.scale.live[None]))
-        xp = array_namespace(values := self.values)
+        xp = namespace(values := self.values)
         return xp.astype(xp.any(values != 0, axis=-2, keepdims=True), values.dtype)
 
     @once
     def n_live(self) -> Array:
-        return array_namespace(self._kind).sum(self.live, axis=-1, keepdims=True)
+        return namespace(self._kind).sum(self.live, axis=-1, keepdims=True)
 
     @once
     def power(self) -> Array:
         """The mean squared singular value, shaped (..., 1, 1); penalties are multiples of it."""
-        rank = array_namespace(self._kind).clip(self.n_live, 1, int(self.present.sum()))
-        return sum_of_squares(self.compact) / rank
+        n_present = int(self.present.sum())
+        energy = sum_of_squares(self.values) if self.scale is None else n_present * self.n_live
+        return energy / namespace(self._kind).clip(self.n_live, 1, n_present)
 
     @property
     def is_wide(self) -> bool:
         return 2 * self.width > 3 * self.n_rows
 
+    def gram(self) -> Array:
+        """X X' if the data are wide, and otherwise X' X."""
+        values = self.values
+        return values @ values.mT if self.is_wide else values.mT @ values
+
     @once
     def factors(self) -> tuple[Array, Array]:
         """X Q, and the B of Q = X' B, where Q is an orthonormal basis of the span of the rows."""
-        values = self.values
-        gram = values @ values.mT
+        gram = self.gram()
         dual = inverse_cholesky(with_ridge(gram)).mT
         return shelved((gram @ dual, dual))
 
@@ -201,7 +211,11 @@ class Responses:
 
     def expand(self, weights: Array) -> Array:
         """Weights on the columns of `compact` as weights on the subject's own columns."""
-        return self.values.mT @ (self.factors[1] @ weights) if self.is_wide else weights
+        return self.mixed(self.factors[1] @ weights) if self.is_wide else weights
+
+    def mixed(self, shares: Array) -> Array:
+        """X' shares: mixtures of the rows, as weights on the columns."""
+        return (shares.mT @ self.values).mT  # this way round, BLAS reads X in order
 
     def take(self, columns: np.ndarray) -> "Responses":
         """The responses in (..., p) sets of columns, which -1 pads."""

@@ -3,36 +3,35 @@
 from collections.abc import Sequence
 
 import numpy as np
-from array_api_compat import array_namespace, device
 
 from crossbrain.align.kernels import (
     joint_svd,
     mean_of_present,
-    polar,
     reciprocal,
     sum_of_squares,
     unit_columns,
     with_standard_signs,
 )
 from crossbrain.align.maps import LinearMap
+from crossbrain.align.polar import polar
 from crossbrain.align.reduced import ReducingAligner
 from crossbrain.align.responses import Responses
 from crossbrain.align.streaming import compacts
 from crossbrain.core.errors import check_count
-from crossbrain.core.linalg import Array, psd_eigh
+from crossbrain.core.linalg import Array, namespace, psd_eigh
 
 _TOLERANCE = 0.02  # rounds stop once one moves the template's columns by less than this share of their norms
 
 
 def spectral_start(xs: Sequence[Array], k: int) -> Array:
     """The first k principal time courses of all subjects together, at the size of one subject's."""
-    xp, n_rows = array_namespace(xs[0]), xs[0].shape[-2]
+    xp, n_rows = namespace(xs[0]), xs[0].shape[-2]
     if min(n_rows, sum(x.shape[-1] for x in xs)) <= max(6 * k, 2_000 if xs[0].ndim == 2 else 0):
         vectors, values = joint_svd(xs, k)
         return vectors * values[..., None, :] / len(xs) ** 0.5
     # Subspace iteration: a rough start will do where the exact one would cost more than the rounds that follow.
     probe = np.random.default_rng(0).standard_normal((n_rows, k + 10))
-    basis = xp.asarray(probe, dtype=xs[0].dtype, device=device(xs[0]))
+    basis = xp.asarray(probe, dtype=xs[0].dtype, device=xs[0].device)
     for _ in range(3):
         basis = xp.linalg.qr(sum(x @ (x.mT @ basis) for x in xs))[0]
     vectors, values = joint_svd([basis.mT @ x for x in xs], k)
@@ -45,7 +44,7 @@ def equal_columns(template: Array) -> Array:
 
 
 def has_settled(before: Array, after: Array) -> bool:
-    xp = array_namespace(after)
+    xp = namespace(after)
     change = xp.sum((after - before) ** 2, axis=-2) * reciprocal(xp.sum(after**2, axis=-2))
     return bool(xp.all(xp.mean(change, axis=-1) <= _TOLERANCE**2))
 
@@ -68,7 +67,7 @@ def probabilistic_srm(
     xs: Sequence[Array], present: Sequence[Array], widths: Sequence[Array], template: Array, n_iter: int
 ) -> Array:
     """The posterior mean of G in x = W g + noise, with g ~ N(0, Σ) and a noise variance for each subject, by EM."""
-    xp = array_namespace(template)
+    xp = namespace(template)
     energies = [sum_of_squares(x) for x in xs]
     sizes = [width * xp.sum(rows) for width, rows in zip(widths, present, strict=True)]
     seen = xp.sign(sum(present))

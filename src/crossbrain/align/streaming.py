@@ -40,6 +40,13 @@ def each_as_task(
         return run_tasks(function, range(len(group)), description, identity, _peak(largest, copies))
 
 
+def each_reduced(function: Callable[[int], Answer], group: Sequence[Responses], given: Any) -> list[Answer]:
+    """`each`, for a pass that leaves little of wide data. It is then costly enough to be a task."""
+    if any(responses.is_wide for responses in group) and group[0].device is None:
+        return each_as_task(function, group, given, "Reducing subjects")
+    return each(function, group)
+
+
 def goes_to_cluster(sources: Sequence[Any]) -> bool:
     return current().client is not None and all(
         isinstance(rows, LazyRows) and rows.shape[0] * rows.shape[1] >= WORTH_SHARING for rows in sources
@@ -49,7 +56,7 @@ def goes_to_cluster(sources: Sequence[Any]) -> bool:
 def compacts(group: Sequence[Responses]) -> list[Array]:
     """Each subject's `compact`. For wide data, that is the one costly pass before the maps."""
     if unknown := [r for r in group if r.is_wide and r.device is None and "factors" not in vars(r)]:
-        found = each_as_task(lambda i: unknown[i].factors, unknown, None, "Reducing subjects")
+        found = each_reduced(lambda i: unknown[i].factors, unknown, None)
         for responses, factors in zip(unknown, found, strict=True):
             vars(responses)["factors"] = factors
     return [responses.compact for responses in group]

@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from array_api_compat import array_namespace
-
-from crossbrain.align.kernels import joint_svd, reciprocal, ridge
+from crossbrain.align.kernels import joint_svd, reciprocal, solve_ridged, svd_of_gram
 from crossbrain.align.maps import LinearMap
 from crossbrain.align.reduced import ReducingAligner, regressed_map
 from crossbrain.align.responses import Responses
-from crossbrain.align.streaming import compacts
-from crossbrain.core.linalg import Array
+from crossbrain.align.streaming import each_reduced
+from crossbrain.core.linalg import Array, namespace
+from crossbrain.core.shelf import about_to_read
 
 
 class SVDHyperalignment(ReducingAligner):
@@ -25,13 +24,33 @@ class SVDHyperalignment(ReducingAligner):
         self.n_components = n_components
         self.device = device
 
-    def fit_template(self, group: Sequence[Responses]) -> Array:
+    def fit_group(self, group: Sequence[Responses]) -> tuple[Array, list[LinearMap]]:
         share = (len(group) * reciprocal(sum(responses.mask for responses in group))) ** 0.5
-        vectors, values = joint_svd(compacts(group), self.count_components(group), share)
-        return share * vectors * values[..., None, :]
+        k, grams = self.count_components(group), each_reduced(lambda i: _wide_gram(group[i]), group, self.title)
+        if all(gram is None for gram in grams):
+            vectors, values = joint_svd([responses.values for responses in group], k, share)
+        else:
+            pairs = zip(grams, group, strict=True)
+            total = sum(r.values @ r.values.mT if gram is None else about_to_read(gram) for gram, r in pairs)
+            vectors, values = svd_of_gram(total, k, share)
+        template = share * vectors * values[..., None, :]
+        return template, self.each_map(lambda i: _map(group[i], grams[i], template), group, template)
 
     def fit_map(self, responses: Responses, template: Array) -> LinearMap:
-        # The regression of the columns on the template: X' U Σ⁻¹, and still right where rows are missing.
-        seen = responses.mask * template
-        inverse_norms = reciprocal(array_namespace(seen).sum(seen * seen, axis=-2, keepdims=True)) ** 0.5
-        return regressed_map(responses, ridge(seen * inverse_norms, responses.compact).mT * inverse_norms)
+        return _map(responses, _wide_gram(responses), template)
+
+
+def _wide_gram(responses: Responses) -> Array | None:
+    return responses.gram() if responses.is_wide else None
+
+
+def _map(responses: Responses, gram: Array | None, template: Array) -> LinearMap:
+    """The regression of the columns on the template: X' U Σ⁻¹, and still right where rows are missing."""
+    seen = responses.mask * template
+    inverse_norms = reciprocal(namespace(seen).sum(seen * seen, axis=-2, keepdims=True)) ** 0.5
+    seen *= inverse_norms
+    shares = solve_ridged(seen.mT @ seen, seen.mT).mT * inverse_norms
+    if gram is not None:
+        return regressed_map(responses, shares, about_to_read(gram) @ shares)
+    weights = responses.mixed(shares)
+    return regressed_map(responses, weights, responses.values @ weights)

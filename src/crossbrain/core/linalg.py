@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any, TypeAlias
 
 import numpy as np
-from array_api_compat import array_namespace, device, is_torch_array
+from array_api_compat import array_namespace, is_torch_array
 
 from crossbrain.core.devices import check_device, find_device
 
@@ -77,9 +77,14 @@ def to_numpy(array: Array) -> np.ndarray:
     return array.detach().cpu().numpy() if is_torch_array(array) else np.asarray(array)
 
 
+def namespace(array: Array) -> Any:
+    """The array API of `array`. NumPy's own, where the wrappers around it would cost more than a small kernel."""
+    return np if isinstance(array, np.ndarray) else array_namespace(array)
+
+
 def psd_eigh(matrix: Array) -> tuple[Array, Array]:
     """Eigenvalues (ascending) and eigenvectors of each positive semi-definite matrix in a (..., n, n) batch."""
-    xp = array_namespace(matrix)
+    xp = namespace(matrix)
     values, vectors = xp.linalg.eigh(matrix)
     return xp.where(values > 0, values, 0.0), vectors  # float32 rounding leaves small negative eigenvalues
 
@@ -91,10 +96,9 @@ def matrix_function(matrix: Array, function: Callable[[Array], Array]) -> Array:
 
 
 def identity_like(matrix: Array) -> Array:
-    return array_namespace(matrix).eye(matrix.shape[-1], dtype=matrix.dtype, device=device(matrix))
+    return namespace(matrix).eye(matrix.shape[-1], dtype=matrix.dtype, device=matrix.device)
 
 
 def mean_eigenvalue(matrix: Array) -> Array:
     """Trace / n of each matrix in a (..., n, n) batch, shaped (..., 1, 1)."""
-    xp = array_namespace(matrix)
-    return xp.mean(xp.linalg.diagonal(matrix), axis=-1)[..., None, None]
+    return namespace(matrix).linalg.trace(matrix)[..., None, None] / matrix.shape[-1]
