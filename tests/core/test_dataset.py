@@ -83,3 +83,14 @@ def test_dropping_the_cerebellum_leaves_the_98_regions_of_the_thesis(shared):
 def test_bad_arrays_are_refused(arguments, message):
     with pytest.raises(cb.InputError, match=message):
         cb.Dataset.from_arrays(**arguments)
+
+
+def test_runs_that_differ_in_one_value_are_no_copies_and_true_copies_are_found():
+    x = np.random.default_rng(0).standard_normal((40, 30))
+    nearly = x.copy()
+    nearly[0, 1] += 1
+    study = cb.Dataset.from_arrays([x, nearly], ["a", "b"])
+    assert study.runs[0].recording.glance == study.runs[1].recording.glance
+    study.verify()
+    with pytest.raises(cb.InputError, match=r"sub-c run 1 holds the same data as sub-a"):
+        cb.Dataset.from_arrays([x, nearly, x.astype("f")], ["a", "b", "c"]).verify()

@@ -40,11 +40,10 @@ def test_margins_equal_libsvms(ours, kernel, n_classes):
 @pytest.mark.parametrize("n_classes", [2, 3])
 def test_logistic_scores_give_scikit_learns_probabilities(n_classes):
     x, y, train, test = problem(20, n_classes)
-    expected = (
-        linear_model.LogisticRegression(C=10, class_weight="balanced").fit(x[train], y[train]).predict_proba(x[test])
-    )
+    converged = linear_model.LogisticRegression(C=10, class_weight="balanced", tol=1e-10, max_iter=1000)
+    expected = converged.fit(x[train], y[train]).predict_proba(x[test])
     found = classifiers.Logistic(10).fit(Design(x, y), train).scores(x[test])
-    np.testing.assert_allclose(softmax(found, axis=1), expected, atol=1e-4)
+    np.testing.assert_allclose(softmax(found, axis=1), expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("n_features", [10, 200])

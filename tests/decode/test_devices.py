@@ -30,10 +30,10 @@ def test_a_decoder_on_tensors_equals_the_one_on_arrays(features, monkeypatch):
 @pytest.mark.parametrize("kind", [Ridge, LinearDiscriminant])
 @pytest.mark.parametrize("width", [10, 200])
 def test_both_forms_of_each_solver_run_on_tensors(kind, width, monkeypatch):
-    rng, seen, solve = np.random.default_rng(0), set(), closed_form._solve_shifted
+    rng, seen, solve = np.random.default_rng(0), set(), closed_form.solve_shifted
     x, y, train = rng.normal(size=(90, width)), np.arange(90) % 3, np.arange(70)
     expected = kind(0).path(kind.grid, Design(x, y), train, np.arange(70, 90))
-    monkeypatch.setattr(closed_form, "_solve_shifted", lambda gram, *rest: seen.add(type(gram)) or solve(gram, *rest))
+    monkeypatch.setattr(closed_form, "solve_shifted", lambda gram, *rest: seen.add(type(gram)) or solve(gram, *rest))
     with on_torch():
         np.testing.assert_allclose(kind(0).path(kind.grid, Design(x, y), train, np.arange(70, 90)), expected, atol=1e-6)
     assert seen == {torch.Tensor}

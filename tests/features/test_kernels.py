@@ -9,6 +9,7 @@ import crossbrain as cb
 from crossbrain.core.scaling import zscore
 from crossbrain.features import Activity, Tangent, mesh_windows, pearson_windows
 from crossbrain.features.activity import f_ratio
+from crossbrain.features.logarithm import log_ratio
 from crossbrain.features.tangent import log_covariance
 
 SHAPES = st.integers(0, 1000), st.integers(3, 14), st.integers(2, 12), st.integers(1, 5)
@@ -98,3 +99,22 @@ def test_z_scores_depend_on_no_unit_and_dead_columns_get_zero(unit):
 def test_tangent_refuses_a_negative_setting(setting):
     with pytest.raises(cb.InputError, match=setting):
         Tangent(**{setting: -1}).fit(series(0, 4).reshape(3, 10, 4))
+
+
+@pytest.mark.parametrize("largest", [5, 580, 5120])
+def test_the_logarithm_by_products_holds_over_the_whole_spectrum(largest):
+    values = np.r_[0, np.geomspace(1e-3, largest, 29)]
+    axes = np.linalg.qr(np.random.default_rng(0).standard_normal((30, 30)))[0]
+    matrix = (axes * values) @ axes.T
+    found = log_ratio(matrix[None], largest)[0] @ matrix
+    np.testing.assert_allclose(axes.T @ found @ axes, np.diag(np.log1p(values)), atol=1e-4)
+
+
+@pytest.mark.parametrize("features", [Activity(), Activity(2, weighted=True), Activity(4, weighted=True)])
+def test_activity_in_one_pass_equals_a_fit_and_a_transform(features):
+    windows, y = np.random.default_rng(0).standard_normal((20, 4, 3)), np.arange(20) % 2
+    given = windows.copy()
+    at_once = features.fit_transform(given, y)
+    np.testing.assert_allclose(at_once, features.transform(windows))
+    np.testing.assert_allclose(at_once, features.fit(windows, y).transform(windows))
+    np.testing.assert_array_equal(given, windows)

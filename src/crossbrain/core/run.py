@@ -77,13 +77,15 @@ class Run:
         its label because two classes claim it.
         """
         label, scans, trial, contested = self.labelling
-        if self.row_table is not None and "stimulus" in self.row_table:
-            stimulus = self.row_table["stimulus"].to_numpy(dtype=object)[scans]
-        else:
-            showing = self.showing
-            stimulus = np.array([f"{showing} scan-{scan}" for scan in scans.tolist()], dtype=object)
-        texts = {"label": pd.Series(label, dtype=object), "stimulus": pd.Series(stimulus, dtype=object)}
+        texts = {"label": pd.Series(label, dtype=object), "stimulus": pd.Series(self.stimuli(), dtype=object)}
         return pd.DataFrame({**texts, "scan": scans, "trial": trial, "contested": contested})
+
+    def stimuli(self) -> np.ndarray:
+        """What each row saw."""
+        scans, showing = self.labelling.scan, self.showing
+        if self.row_table is not None and "stimulus" in self.row_table:
+            return self.row_table["stimulus"].to_numpy(dtype=object)[scans]
+        return np.array([f"{showing} scan-{scan}" for scan in scans.tolist()], dtype=object)
 
     @cached_property
     def labelling(self) -> Labelling:
@@ -113,7 +115,7 @@ class Run:
     def given_labels(self) -> set[Any]:
         """Every label that the run names, before `classes` is applied."""
         if self.events is not None:
-            return set(self.events["trial_type"].dropna())
+            return set(self._event_labels)
         if (labels := self._row_labels) is not None:
             return set(labels[pd.notna(labels)])
         return set() if self.label is None else {self.label}
@@ -144,6 +146,11 @@ class Run:
             yield f"{self}: {problem}"
 
     @cached_property
+    def _event_labels(self) -> list[Any]:
+        names = () if self.events is None else set(self.events["trial_type"].tolist())
+        return [name for name in names if not pd.isna(name)]
+
+    @cached_property
     def _row_labels(self) -> np.ndarray | None:
         labels = None if self.row_table is None else self.row_table.get("label")
         return None if labels is None else labels.to_numpy(dtype=object)
@@ -151,10 +158,10 @@ class Run:
     def labelled_scans(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """The label, the trial and whether it is contested, for every scan, censored ones included."""
         n_scans = self.recording.n_scans
-        if self.events is not None and self.tr is not None:
-            return label_scans(self.events, self.classes, n_scans, self.tr, self.lag)
-        given = np.full(n_scans, self.label, dtype=object) if self._row_labels is None else self._row_labels
-        codes, names = pd.factorize(given)
+        if self.events is not None and self.trials is not None and self.tr is not None:
+            return label_scans(self.events, self.trials, self.classes, n_scans, self.tr, self.lag)
+        given = self._row_labels
+        codes, names = (np.zeros(n_scans, dtype=int), [self.label]) if given is None else pd.factorize(given)
         renamed = [name if self.classes is None else self.classes.get(name) for name in names]
         label = np.array([*renamed, None], dtype=object)[codes]
         trial = np.cumsum(np.concatenate([[0], codes[1:] != codes[:-1]]))

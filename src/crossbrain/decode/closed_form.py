@@ -6,41 +6,15 @@ The primal forms stream `rows` of x (by default all) through `device`. The dual 
 from collections.abc import Sequence
 
 import numpy as np
-from array_api_compat import array_namespace, is_torch_array
-from scipy.linalg import cho_factor, cho_solve, cholesky
+from array_api_compat import array_namespace
 
 from crossbrain.core.linalg import Array, on_device
 from crossbrain.core.metrics import balanced_weights
+from crossbrain.decode.shifted import solve_shifted, trace
 from crossbrain.features.activity import group_means
 from crossbrain.features.base import like
 
 _BLOCK = 4096  # rows
-
-
-def _trace(matrix: Array) -> float:
-    return float(matrix.diagonal().sum())
-
-
-def _shifted(gram: Array, shift: float) -> Array:
-    xp = array_namespace(gram)
-    system, diagonal = xp.asarray(gram, copy=True), np.arange(len(gram))
-    # Rounding can leave a float32 Gram matrix slightly indefinite, so the shift has a floor.
-    system[diagonal, diagonal] += max(shift, 10 * float(xp.finfo(gram.dtype).eps) * _trace(gram), 1e-30)
-    return system
-
-
-def gram_root(gram: np.ndarray) -> np.ndarray:
-    """The lower triangular L with LL' = gram: features that stand in for any with this Gram matrix."""
-    return cholesky(_shifted(gram, 0).T, overwrite_a=True, check_finite=False).T
-
-
-def _solve_shifted(gram: Array, shift: float, targets: Array) -> Array:
-    """(gram + shift · I)⁻¹ targets, by Cholesky, whose solver the array API lacks."""
-    system = _shifted(gram, shift)
-    if is_torch_array(system):
-        return targets.cholesky_solve(array_namespace(system).linalg.cholesky(system))
-    root = cho_factor(system.T, lower=True, overwrite_a=True, check_finite=False)  # OpenBLAS is quicker on that side
-    return cho_solve(root, targets, check_finite=False)
 
 
 def _scatter(x: np.ndarray, rows: np.ndarray, y: np.ndarray, centres: np.ndarray, device: str) -> Array:
@@ -68,9 +42,8 @@ def primal_ridge(
     centre = means[present].mean(axis=0)
     gram = _scatter(x, rows, y, centre[None], device)
     moments = like((means - centre).T * present * (len(y) / present.sum()), gram)
-    coefficients = [_solve_shifted(gram, p * _trace(gram) / len(y), moments) for p in penalties]
-    stacked = array_namespace(gram).stack(coefficients)
-    return stacked, -like(centre, gram) @ stacked
+    coefficients = solve_shifted(gram, [p * trace(gram) / len(y) for p in penalties], moments)
+    return coefficients, -like(centre, gram) @ coefficients
 
 
 def dual_ridge(gram: Array, y: np.ndarray, penalties: Sequence[float]) -> tuple[Array, Array]:
@@ -83,7 +56,7 @@ def dual_ridge(gram: Array, y: np.ndarray, penalties: Sequence[float]) -> tuple[
     system -= (to_centre - share @ to_centre)[:, None]
     system *= root
     system *= root.T
-    duals = xp.stack([root * _solve_shifted(system, p * _trace(system) / len(y), targets) for p in penalties])
+    duals = root * solve_shifted(system, [p * trace(system) / len(y) for p in penalties], targets)
     duals -= share[:, None] * xp.sum(duals, axis=1, keepdims=True)  # moves the centring from X into A
     return duals, -to_centre @ duals
 
@@ -105,8 +78,8 @@ def primal_discriminant(
     pooled = _scatter(x, rows, y, means, device)
     pooled /= len(y)
     xp, columns = array_namespace(pooled), like(means.T, pooled)
-    shifts = [_shift(shrinkage, _trace(pooled), x.shape[1]) for shrinkage in shrinkages]
-    coefficients = xp.stack([_solve_shifted(pooled, shift, columns) for shift in shifts])
+    shifts = [_shift(shrinkage, trace(pooled), x.shape[1]) for shrinkage in shrinkages]
+    coefficients = solve_shifted(pooled, shifts, columns)
     return coefficients, -0.5 * xp.sum(columns * coefficients, axis=1)
 
 
@@ -120,9 +93,7 @@ def dual_discriminant(gram: Array, y: np.ndarray, shrinkages: Sequence[float], n
         return root * (rows - (average @ rows)[y])
 
     with_means, pooled = gram @ average.T, residuals(residuals(gram).T)
-    duals = []
-    for shrinkage in shrinkages:
-        shift = _shift(shrinkage, _trace(pooled), n_features)
-        explained = root * _solve_shifted(pooled, shift, residuals(with_means))
-        duals.append((average.T - explained + average.T @ (members @ explained)) / shift)
-    return xp.stack(duals), -0.5 * xp.sum(with_means * xp.stack(duals), axis=1)
+    shifts = [_shift(shrinkage, trace(pooled), n_features) for shrinkage in shrinkages]
+    explained = root * solve_shifted(pooled, shifts, residuals(with_means))
+    duals = (average.T - explained + average.T @ (members @ explained)) / like(np.array(shifts), gram)[:, None, None]
+    return duals, -0.5 * xp.sum(with_means * duals, axis=1)

@@ -1,11 +1,12 @@
 """A feature set with its classifier: one member of a decoder's blend."""
 
 from collections.abc import Sequence
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 from sklearn.base import clone
 
+from crossbrain.core.once import once
 from crossbrain.core.sharing import shared
 from crossbrain.core.storable import Storable
 from crossbrain.decode.classifiers import Classifier
@@ -50,55 +51,78 @@ class FeatureModel(Storable):
     def describe(self) -> str:
         return f"{self.classifier.describe()} on {self.features.describe()}"
 
-    def with_setting(self, setting: float) -> "FeatureModel":
-        return FeatureModel(clone(self.features), self.classifier.with_setting(setting))
-
     def fit(self, samples: Samples) -> Self:
-        self.classifier.fit(self._design(samples, np.arange(len(samples))), np.arange(len(samples)))
+        everything = np.arange(len(samples))
+        return self.fit_on(_prepare(self.features, samples, everything), everything)
+
+    def fit_on(self, prepared: "_Prepared", train: np.ndarray) -> Self:
+        self.features, self.centre, self.scale, design = prepared
+        self.classifier.fit(design, train)
         return self
 
     def scores(self, samples: Samples) -> np.ndarray:
-        parts = [
-            samples.take(np.arange(b.start, b.stop)) for b in batches(len(samples), len(self.centre), _BATCH_VALUES)
-        ]
-        return np.concatenate(
-            [self.classifier.scores((self.features.of_samples(part) - self.centre) * self.scale) for part in parts]
-        )
+        def of_batch(batch: slice) -> np.ndarray:
+            x = self.features.of_samples(samples.take(np.arange(batch.start, batch.stop)))
+            x -= self.centre
+            x *= self.scale
+            return self.classifier.scores(x)
 
-    def validate(self, validation: Validation, settings: Sequence[float], then_fit: bool = False) -> np.ndarray:
-        """Held-out scores, as settings × samples × classes. `then_fit` also fits this member, sharing the work."""
-        samples = validation.samples
-        pool = validation.pools() if self.features.pairwise else None
+        return np.concatenate([*map(of_batch, batches(len(samples), len(self.centre), _BATCH_VALUES))])
+
+
+class Candidate:
+    """Features under a validation. Its classifiers, its folds and its final fit share one design where they may."""
+
+    def __init__(self, features: WindowFeatures, validation: Validation) -> None:
+        self.features, self.validation = features, validation
+
+    def scores(self, classifier: Classifier, settings: Sequence[float]) -> np.ndarray:
+        """Held-out scores, as settings × samples × classes."""
+        validation = self.validation
         sees_labels = self.features.supervised or validation.columns_for is not None
-        common = None if sees_labels else self._design(samples, validation.final, pool)
 
         def score(train: np.ndarray, test: np.ndarray) -> np.ndarray:
-            design = common or self._design(validation.samples_for(train), train, pool)
-            return self.classifier.path(settings, design, train, test)
+            own = (
+                _prepare(self.features, validation.samples_for(train), train, self._pool)
+                if sees_labels
+                else self._final
+            )
+            return classifier.path(settings, own.design, train, test)
 
-        scores = validation.held_out_scores(score)
-        if then_fit:
-            self.classifier.fit(common or self._design(samples, validation.final, pool), validation.final)
-        return scores
+        return validation.held_out_scores(score)
 
-    def fit_final(self, validation: Validation) -> None:
-        """The fit of `validate`, without its folds."""
-        pool = validation.pools() if self.features.pairwise else None
-        self.classifier.fit(self._design(validation.samples, validation.final, pool), validation.final)
+    def fitted(self, classifier: Classifier) -> FeatureModel:
+        fresh = classifier.with_setting(classifier.setting)  # a grid's cells share their trials
+        return FeatureModel(self.features, fresh).fit_on(self._final, self.validation.final)
 
-    def _design(self, samples: Samples, train: np.ndarray, pool: np.ndarray | None = None) -> Design:
-        """The features of all samples, as learned from those in `train`."""
-        unfitted = clone(self.features)
+    @once
+    def _pool(self) -> np.ndarray | None:
+        return self.validation.pools() if self.features.pairwise else None
 
-        def make() -> tuple[WindowFeatures, np.ndarray, float, Design]:
-            features = clone(unfitted).fit_samples(samples, train)
-            x = features.of_samples(samples)
-            (centre,) = group_means(x, np.zeros_like(train), train)
-            x -= centre
-            scale = float(np.einsum("nv,nv->n", x, x)[train].mean() + 1e-30) ** -0.5
-            x *= scale
-            return features, centre, scale, Design(x, samples["y"], pool, samples.device)
+    @once
+    def _final(self) -> "_Prepared":
+        return _prepare(self.features, self.validation.samples, self.validation.final, self._pool)
 
-        inputs = unfitted, *samples.identity, train, pool
-        self.features, self.centre, self.scale, design = shared("design", inputs, make, keep=2)
-        return design
+
+class _Prepared(NamedTuple):
+    features: WindowFeatures
+    centre: np.ndarray
+    scale: float
+    design: Design
+
+
+def _prepare(
+    features: WindowFeatures, samples: Samples, train: np.ndarray, pool: np.ndarray | None = None
+) -> _Prepared:
+    """The features of all samples, as learned from those in `train`."""
+
+    def make() -> _Prepared:
+        fitted = clone(features).fit_samples(samples, train)
+        x = fitted.of_samples(samples)
+        (centre,) = group_means(x, np.zeros_like(train), train)
+        x -= centre
+        scale = float(np.einsum("nv,nv->n", x, x)[train].mean() + 1e-30) ** -0.5
+        x *= scale
+        return _Prepared(fitted, centre, scale, Design(x, samples["y"], pool, samples.device))
+
+    return shared("design", (features, *samples.identity, train, pool), make, keep=2)

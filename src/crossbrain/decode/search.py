@@ -18,7 +18,7 @@ from crossbrain.core.sharing import shared
 from crossbrain.decode.blend import Blend, fit_blend, fit_blends
 from crossbrain.decode.classifiers import Classifier, GaussianSVM, LinearDiscriminant, Logistic, Ridge
 from crossbrain.decode.ensemble import Ensemble, Member, narrowed
-from crossbrain.decode.members import FeatureModel
+from crossbrain.decode.members import Candidate, FeatureModel
 from crossbrain.decode.memory import MOST_FEATURE_BYTES
 from crossbrain.decode.networks import MLP, TCN, Network, cross_fitted, fit_network
 from crossbrain.decode.schedule import Schedule, try_templates
@@ -50,15 +50,15 @@ class _Trial(NamedTuple):
     blend: Blend
 
 
-def _screen(member: FeatureModel, validation: Validation) -> _Trial:
-    """The member at its classifier's best setting."""
-    grid = member.classifier.grid
-    if member.features.pairwise and isinstance(member.classifier, Ridge):
+def _screen(candidate: Candidate, classifier: Classifier) -> _Trial:
+    """The classifier at its best setting."""
+    grid, validation = classifier.grid, candidate.validation
+    if candidate.features.pairwise and isinstance(classifier, Ridge):
         grid = grid[:4]  # features of pairs are many and nearly independent, and never want a light penalty
-    path = member.validate(validation, grid)
+    path = candidate.scores(classifier, grid)
     blends = fit_blends([[scores] for scores in path], validation.truth, validation.n_independent)
     best = int(np.argmin([blend.loss for blend in blends]))
-    return _Trial(member.with_setting(grid[best]), path[best], blends[best])
+    return _Trial(FeatureModel(candidate.features, classifier.with_setting(grid[best])), path[best], blends[best])
 
 
 @dataclass
@@ -77,6 +77,7 @@ class Search:
         self.trials: dict[str, _Trial] = {}
         self.records: list[tuple[str, float, float]] = []
         self.samples = self.whole.samples
+        self.leader: Candidate | None = None  # the best so far keeps its design
 
     def run(self) -> Ensemble:
         if isinstance(self.classifier, Network):
@@ -85,21 +86,22 @@ class Search:
             return self._unvalidated()
         self._try_features()
         finalists = self._finalists()
-        most = min(map(self._most_samples, finalists))
-        validation = self._thinned(most) if min(most, len(self.samples)) > len(self.screening.y) else self.screening
-        validation = validation if validation.is_possible else self.screening
+        most = min(self._most_samples(finalist.member) for finalist in finalists)
+        larger = self._thinned(most) if min(most, len(self.samples)) > len(self.screening.y) else None
+        validation = larger if larger and larger.is_possible else self.screening
         members: list[Member] = []
         scores = []
         for finalist in track(finalists, "Fitting"):
-            setting = finalist.classifier.setting
-            members.append(member := finalist.with_setting(setting))  # a copy, as a grid's cells share their trials
-            seen = self._seen_by(member.features, validation)
-            if validation is self.screening:  # its folds have been scored
-                member.fit_final(seen)
-                scores.append(next(trial.scores for trial in self.trials.values() if trial.member is finalist))
+            features, classifier = finalist.member.features, finalist.member.classifier
+            if validation is self.screening:
+                candidate = self._candidate(features)
+                scores.append(finalist.scores)
             else:
-                scores.append(member.validate(seen, [setting], then_fit=True)[0])
-        blend = fit_blend(scores, validation.truth, validation.n_independent)
+                candidate, self.leader = Candidate(features, self._seen_by(features, validation)), None
+                scores.append(candidate.scores(classifier, [classifier.setting])[0])
+            members.append(candidate.fitted(classifier))
+        lone = validation is self.screening and len(finalists) == 1
+        blend = finalists[0].blend if lone else fit_blend(scores, validation.truth, validation.n_independent)
         for network, features in self._networks():
             trained, found = cross_fitted(network, features, self._seen_by(features, validation), *self._training)
             self._record(trained.describe(), fit_blend([found], validation.truth, validation.n_independent))
@@ -208,19 +210,24 @@ class Search:
     def _try(self, features: WindowFeatures, classifier: Classifier) -> _Trial:
         key = f"{type(classifier).__name__} {features!r}"
         if key not in self.trials:
-            member = FeatureModel(clone(features), classifier)
-            self._check_memory(member, len(self.screening.y))
-            validation = self._seen_by(features, self.screening)
-            samples, screen = validation.samples, partial(_screen, member, validation)
-            inputs = member.features, classifier, *samples.identity
+            self._check_memory(FeatureModel(features, classifier), len(self.screening.y))
+            candidate = self._candidate(features)
+            validation, screen = candidate.validation, partial(_screen, candidate, classifier)
+            inputs = candidate.features, classifier, *validation.samples.identity, validation.held_out
             self.trials[key] = trial = screen() if validation.columns_for else shared("trial", inputs, screen)
+            self.leader = candidate if trial is self._best() else self.leader
             self._record(trial.member.describe(), trial.blend)
         return self.trials[key]
 
-    def _finalists(self) -> list[FeatureModel]:
+    def _candidate(self, features: WindowFeatures) -> Candidate:
+        if self.leader and repr(self.leader.features) == repr(features):
+            return self.leader
+        return Candidate(clone(features), self._seen_by(features, self.screening))
+
+    def _finalists(self) -> list[_Trial]:
         best = self._best()
         if self._named:
-            return [self._try(best.member.features, self._named).member]
+            return [self._try(best.member.features, self._named)]
         if self.thorough or not best.member.features.pairwise:
             for kind in (LinearDiscriminant, Logistic, GaussianSVM) if self.thorough else (LinearDiscriminant,):
                 self._try(best.member.features, kind(0))
@@ -234,7 +241,7 @@ class Search:
             if not blends[index].beats(blend, validation.n_independent, self.limits.least_gain):
                 break
             chosen, blend = [*chosen, others[index]], blends[index]
-        return [trial.member for trial in chosen]
+        return chosen
 
     def _schedule(self, validation: Validation, scores: list[np.ndarray], plain: Blend) -> Schedule | None:
         """Templates with their blend, if they add to the members on held-out subjects or runs."""

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from crossbrain.core.errors import InputError
 from crossbrain.core.linalg import Array
-from crossbrain.features.base import Rating, WindowFeatures, batches, like, mean_over_scans
+from crossbrain.features.base import Rating, WindowFeatures, as_windows, batches, like, mean_over_scans
 from crossbrain.features.samples import Samples
 
 _MOST_BINS = 6
@@ -31,6 +31,15 @@ class Activity(WindowFeatures):
     @property
     def supervised(self) -> bool:
         return self.weighted
+
+    def fit_transform(self, windows: np.ndarray, y: np.ndarray | None = None) -> np.ndarray:
+        """Reads the windows once."""
+        means = Activity(self.bins).fit(windows := as_windows(windows)).transform(windows)
+        self.window_shape_ = windows.shape[1:]
+        if self.weighted:
+            self.weights_ = _weights(means, y)
+            means *= self.weights_
+        return means
 
     def fit_samples(self, samples: Samples, chosen: np.ndarray) -> Self:
         self.window_shape_ = Activity(self.bins).fit(samples.windows()(chosen[:1])).window_shape_
@@ -54,9 +63,7 @@ class Activity(WindowFeatures):
         if not 1 <= self.bins <= windows.shape[1]:
             raise InputError(f"bins must be from 1 to the window's {windows.shape[1]} scans, got {self.bins!r}.")
         if self.weighted:
-            if y is None:
-                raise InputError("Weighted activity needs the labels: call fit(windows, y).")
-            self.weights_ = np.sqrt(f_ratio(self._means(windows), y))
+            self.weights_ = _weights(self._means(windows), y)
 
     def _means(self, windows: Array) -> Array:
         xp, n_scans = array_namespace(windows), windows.shape[1]
@@ -65,6 +72,12 @@ class Activity(WindowFeatures):
         edges = np.linspace(0, n_scans, self.bins + 1).round().astype(int).tolist()
         means = [mean_over_scans(windows[:, first:stop])[:, 0] for first, stop in pairwise(edges)]
         return xp.concat(means, axis=1) if self.bins > 1 else means[0]
+
+
+def _weights(means: np.ndarray, y: np.ndarray | None) -> np.ndarray:
+    if y is None:
+        raise InputError("Weighted activity needs the labels: call fit(windows, y).")
+    return np.sqrt(f_ratio(means, y))
 
 
 def group_means(x: np.ndarray, groups: np.ndarray, rows: np.ndarray | None = None) -> np.ndarray:

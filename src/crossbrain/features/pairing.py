@@ -16,6 +16,10 @@ from crossbrain.core.scaling import present_rows
 from crossbrain.core.storable import Storable
 
 
+class NothingInCommon(InputError):
+    """Some subject saw nothing that another saw."""
+
+
 @dataclass(frozen=True, eq=False)
 class Pairing(Storable):
     """The rows that subjects have in common, in the order that an aligner gets them.
@@ -56,7 +60,7 @@ class Pairing(Storable):
                 if key in places and alias is not None:
                     places.setdefault(alias, places[key])
         if not labels:
-            raise InputError(
+            raise NothingInCommon(
                 "No two subjects saw the same thing in the calibration runs. Name what each run showed in the "
                 "manifest's `stimulus` column, or use --align connectivity, which needs nothing in common."
             )
@@ -73,7 +77,7 @@ class Pairing(Storable):
             paired = np.full((len(self.labels), rows.shape[1]), np.nan, rows.dtype) if paired is None else paired
             paired[places[kept]] = rows if kept.all() else rows[kept]
         if paired is None or not present_rows(paired).any():
-            raise InputError(
+            raise NothingInCommon(
                 f"{subject_title(runs[0].subject)} saw nothing in its calibration runs "
                 f"({listing(run.showing for run in runs)}) that the others saw ({listing(self.schedules)}). "
                 "Calibrate on the same task, or name what each run showed in the manifest's `stimulus` column."
@@ -114,24 +118,24 @@ def _keyed_rows(
     runs: Sequence[Run], schedules: Mapping[str, str | None]
 ) -> Iterator[tuple[list[str | None], list[str | None], list[Any]]]:
     """For each run: the name of each row, its name by condition, and its label."""
-    seen: Counter[Any] = Counter()
+    seen: dict[Any, int] = {}
 
     def numbered(name: Any) -> str:
-        seen[name] += 1
-        return f"{name} #{seen[name]}"
+        seen[name] = count = seen.get(name, 0) + 1
+        return f"{name} #{count}"
 
     for run in runs:
-        rows = replace(run, classes=None).rows if run.classes is not None else run.rows
-        labels, by_condition = rows["label"].tolist(), list[str | None]()
-        trials = rows["trial"] if run.row_table is None else pd.Series(np.where(rows["trial"] < 0, -1, rows.index))
+        labels, scans, trials, _ = (replace(run, classes=None) if run.classes is not None else run).labelling
+        by_condition: list[str | None] = [None] * len(scans)
         started: dict[int, tuple[str, int]] = {}
-        for label, trial, scan in zip(labels, trials.tolist(), rows["scan"].tolist(), strict=True):
-            if trial >= 0 and trial not in started:
-                started[trial] = numbered(f"condition {label}"), scan
-            by_condition.append(None if trial < 0 else f"{started[trial][0]} +{scan - started[trial][1]}")
-        order = _order(run)
+        for row in np.flatnonzero(trials >= 0).tolist():
+            trial, scan = int(trials[row]) if run.row_table is None else row, int(scans[row])
+            if trial not in started:
+                started[trial] = numbered(f"condition {labels[row]}"), scan
+            by_condition[row] = f"{started[trial][0]} +{scan - started[trial][1]}"
+        keys, order = by_condition, _order(run)
         if order is None or (run.showing in schedules and schedules[run.showing] in (None, order)):
-            names = zip(rows["stimulus"].tolist(), rows["stimulus"].isna().tolist(), strict=True)
-            yield [None if missing else numbered(name) for name, missing in names], by_condition, labels
-        else:
-            yield by_condition, by_condition, labels
+            stimuli = run.stimuli()
+            names = zip(stimuli.tolist(), pd.isna(stimuli).tolist(), strict=True)
+            keys = [None if missing else numbered(name) for name, missing in names]
+        yield keys, by_condition, labels.tolist()

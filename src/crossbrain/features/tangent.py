@@ -5,9 +5,10 @@ from array_api_compat import array_namespace, device
 from sklearn.base import clone
 
 from crossbrain.core.errors import InputError, check_count, check_number
-from crossbrain.core.linalg import Array, psd_eigh
+from crossbrain.core.linalg import Array
 from crossbrain.features.base import Rating, WindowFeatures, inner_products, like, take_entries
 from crossbrain.features.correlation import upper_triangle
+from crossbrain.features.logarithm import log_ratio
 from crossbrain.features.spectra import cosine_basis, whitener
 
 _FLOOR = 0.2  # eigenvalues under this share of the mean are noise, and the logarithm must not inflate them
@@ -88,7 +89,7 @@ class Tangent(WindowFeatures):
         gain = np.exp(-0.5 * (np.pi * np.arange(length) / length * self.smoothing) ** 2).astype(np.float32)
         self.filters_, self.whiteners_ = [], []
         for band in (gain, 1 - gain) if self.bands else (gain,):
-            # Dropping the frequencies that the filter removes shrinks the eigenproblem of each window.
+            # Dropping the frequencies that the filter removes shrinks the Gram matrix of each window.
             kept = (band > _NEGLIGIBLE_GAIN) & (np.arange(length) >= self.centre)
             if not kept.any():
                 raise InputError(f"Nothing of a window of {windows.shape[1]} scans is left by {self.describe()}.")
@@ -107,21 +108,17 @@ class Tangent(WindowFeatures):
 def log_covariance(z: Array) -> Array:
     """The upper triangle of log(I + C / floor) for each (rows, columns) matrix Z, where C ∝ Z'Z has unit power.
 
-    With fewer rows than columns, only the small Gram matrix ZZ' is factorised. The diagonal is scaled by √½, so
+    With fewer rows than columns, the work is done on the small Gram matrix ZZ'. The diagonal is scaled by √½, so
     that distances between features are proportional to distances between the matrices.
     """
     xp = array_namespace(z)
     n_rows, n_columns = z.shape[1:]
     gram = inner_products(z.mT if n_rows < n_columns else z)
-    floor = _FLOOR * xp.linalg.trace(gram)[:, None] / n_columns + 1e-30
-    values, vectors = psd_eigh(gram)
-    values = values + 1e-6 * floor
-    logs = xp.log1p(values / floor)
-    if n_rows < n_columns:
-        root = (vectors * xp.sqrt(logs / values)[:, None, :]).mT @ z
-    else:
-        root = (vectors * xp.sqrt(logs)[:, None, :]).mT
+    floor = _FLOOR * xp.linalg.trace(gram)[:, None, None] / n_columns + 1e-30
+    gram /= floor
+    ratio = log_ratio(gram, n_columns / _FLOOR)
+    logarithm = z.mT @ ((ratio / floor) @ z) if n_rows < n_columns else ratio @ gram
     positions = upper_triangle(n_columns, 0)
-    features = take_entries(inner_products(root), positions)
+    features = take_entries(logarithm, positions)
     features[:, xp.asarray(np.flatnonzero(positions % (n_columns + 1) == 0), device=device(z))] *= 0.5**0.5
     return features

@@ -7,9 +7,11 @@ import numpy as np
 from scipy.linalg import solve_triangular
 
 from crossbrain.core.linalg import Array, to_numpy
+from crossbrain.core.metrics import balanced_weights
 from crossbrain.decode import closed_form
 from crossbrain.decode.classifiers.base import Classifier
 from crossbrain.decode.design import Design
+from crossbrain.decode.shifted import gram_root
 
 
 class _Linear(Classifier):
@@ -94,15 +96,18 @@ class Logistic(_Linear):
         from sklearn.linear_model import LogisticRegression
 
         wide = 2 * len(train) < design.x.shape[1]
-        x = closed_form.gram_root(design.kernel(train, train)) if wide else design.rows(train)
-        model = LogisticRegression(class_weight="balanced", max_iter=2000, warm_start=True)
+        gain, y = (len(train) if wide else design.x.shape[1]) ** 0.5, design.y[train]
+        # At unit variance the features are on the intercept's scale, which halves the solver's steps.
+        x = gain * (gram_root(design.kernel(train, train)) if wide else design.rows(train))
+        tolerance = 1e-3 if len(settings) > 1 else 1e-4  # ranking settings needs less
+        model = LogisticRegression(tol=tolerance, max_iter=2000, warm_start=True)
         weights, intercepts = [], []
         for setting in settings:
-            model.set_params(C=setting).fit(x, design.y[train])
+            model.set_params(C=setting / gain**2).fit(x, y, sample_weight=balanced_weights(y))
             to_classes = np.array([[-0.5, 0.5]]) if len(model.coef_) == 1 else np.eye(len(model.coef_))
-            weights.append((model.coef_.T @ to_classes).astype(design.x.dtype))
+            weights.append((gain * model.coef_.T @ to_classes).astype(design.x.dtype))
             intercepts.append(model.intercept_ @ to_classes)
         if wide:
-            duals = [solve_triangular(x, found, trans="T", lower=True, check_finite=False) for found in weights]
+            duals = [solve_triangular(x, gain * found, trans="T", lower=True, check_finite=False) for found in weights]
             return design.coefficients(train, np.stack(duals)), np.stack(intercepts)
         return np.stack(weights), np.stack(intercepts)

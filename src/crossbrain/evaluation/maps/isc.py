@@ -28,7 +28,7 @@ from crossbrain.evaluation.maps.significance import corrected_p_values, too_few
 from crossbrain.evaluation.protocols import Split
 from crossbrain.evaluation.shuffling import check_permutations
 from crossbrain.features.base import joined
-from crossbrain.features.pairing import Pairing
+from crossbrain.features.pairing import NothingInCommon, Pairing
 
 _COLUMNS_IN_TASK = 512
 _FEWEST_ROWS = 3
@@ -149,9 +149,7 @@ def _paired(
         pairing = pairing or Pairing.of(subjects)
         parts = (pairing.rows_of(runs, values) for runs in subjects.values())
         rows = joined(parts, len(subjects) * len(pairing.labels), scratch=True)
-    except InputError as error:
-        if "calibration" not in str(error):
-            raise
+    except NothingInCommon as error:
         showings = dict.fromkeys(f"{run.showing or 'a run'}" for runs in subjects.values() for run in runs)
         raise InputError(
             f"Some subjects saw nothing that the others saw (the runs are {listing(showings, 6)}). Leave them out with "
