@@ -7,7 +7,7 @@ from study_files import text
 
 from crossbrain import InputError
 from crossbrain.core.reading import ReadSettings, parse_criteria
-from crossbrain.io.formats.text import column_names, read_numbers
+from crossbrain.io.formats.text import NumberTable, read_numbers
 from crossbrain.io.tables import read_table, write_table
 from crossbrain.io.timing import read_events
 
@@ -79,7 +79,23 @@ def test_numeric_labels_have_one_spelling_unless_that_merges_them(tmp_path):
 def test_tables_of_numbers(tmp_path, saved, names):
     path = text(tmp_path / "run.txt", saved)
     np.testing.assert_array_equal(read_numbers(path), [[1.5, -2, 3], [4, np.nan, 6]])
-    assert column_names(path) == (names, 3)
+    assert (NumberTable(path).names, NumberTable(path).width) == (names, 3)
+
+
+@pytest.mark.parametrize("delimiter", "\t,; ")
+@pytest.mark.parametrize("only", [None, [], [4, 0]])
+def test_plain_and_quoted_tables_give_the_same_columns_and_refusals(tmp_path, delimiter, only):
+    values = np.random.default_rng(0).normal(size=(30, 5)) * 10.0 ** np.arange(-20, 30, 10)
+    values[3, 4] = np.nan
+    for quote in ("", '"'):
+        cells = [[f"{value}".replace("nan", "n/a") for value in row] for row in values]
+        cells[9][2] = f"{quote}{cells[9][2]}{quote}"
+        lines = [delimiter.join(row) for row in ["abcde", *cells]]
+        table = NumberTable(text(tmp_path / "t.txt", "\n".join(lines)))
+        np.testing.assert_array_equal(table.read(only), values if only is None else values[:, only], strict=True)
+        lines[20] = lines[20].partition(delimiter)[2]
+        with pytest.raises(InputError, match="line 21: 4 cells"):
+            NumberTable(text(tmp_path / "t.txt", "\n".join(lines))).read(only)
 
 
 def test_formulas_stay_text_and_negative_numbers_stay_numbers(tmp_path):

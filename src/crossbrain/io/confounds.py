@@ -12,7 +12,7 @@ import pandas as pd
 from crossbrain.core.errors import InputError, listing
 from crossbrain.core.run import Run
 from crossbrain.io.files import read_json
-from crossbrain.io.formats.text import column_names, read_numbers
+from crossbrain.io.formats.text import NumberTable
 from crossbrain.io.tables import folded
 
 MOTION = ("trans_x", "trans_y", "trans_z", "rot_x", "rot_y", "rot_z")
@@ -30,18 +30,18 @@ class Confounds:
     """One run's table. Only its header is read until values or censored scans are asked for."""
 
     def __init__(self, path: Path, n_scans: int) -> None:
-        self.path, self._n_scans = path, n_scans
-        given, width = column_names(path)
+        self.path, self._n_scans, self._table = path, n_scans, NumberTable(path)
+        given, width = self._table.names, self._table.width
         self._is_hcp = path.name.startswith("Movement_Regressors")
         if given is None:
             motion = MOTION if width == len(MOTION) or self._is_hcp else ()
             given = [*motion, *(f"column_{number + 1}" for number in range(len(motion), width))]
         self._given = given
-        usual = [folded(name) for name in given]
-        self.names = usual if set(MOTION) & set(usual) else [_current_name(name) for name in given]
+        usual = list(map(folded, given))
+        self.names = usual if any(name in usual for name in MOTION) else [_current_name(name) for name in given]
 
     def has(self, strategy: str) -> bool:
-        return set(_STRATEGIES[strategy]) <= set(self.names)
+        return all(name in self.names for name in _STRATEGIES[strategy])
 
     def columns(self, strategy: str) -> list[int]:
         """The columns of a strategy, or those whose names match it."""
@@ -87,7 +87,7 @@ class Confounds:
         return steady & (np.nansum(movement, axis=1) <= _LARGEST_MOVEMENT)
 
     def _values(self, columns: Sequence[int]) -> np.ndarray:
-        values = read_numbers(self.path, columns)
+        values = self._table.read(columns)
         if len(values) != self._n_scans:
             raise InputError(
                 f"{self.path} has {len(values)} rows for {self._n_scans} scans. If scans were cut from the image, "

@@ -108,9 +108,9 @@ def read_records(path: Path, expected: Collection[str] = ()) -> tuple[str, Itera
     return delimiter, records()
 
 
-def count_records(path: Path, first_line: int) -> int:
+def filled_lines(path: Path, first_line: int) -> Iterator[str]:
     """The lines from this one on that are not blank, without the cost of splitting them."""
-    return sum(1 for line in islice(_lines(path), first_line - 1, None) if line.strip(_BLANK))
+    return (line for line in islice(_lines(path), first_line - 1, None) if line.lstrip(_BLANK))
 
 
 @lru_cache(maxsize=1024)
@@ -146,6 +146,7 @@ def to_floats(
     return values
 
 
+@lru_cache(maxsize=1024)  # tables of one study share their names
 def is_number(cell: str) -> bool:
     return cell in _MISSING or bool(_NUMBER.fullmatch(cell.replace(",", ".").replace("−", "-")))
 
