@@ -1,6 +1,7 @@
 """From a table of events to a label for each scan."""
 
 from collections.abc import Mapping
+from statistics import median
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -28,9 +29,9 @@ def find_trials(events: pd.DataFrame, classes: Mapping[Any, Any] | None) -> Tria
     """Keep and rename the events of `classes` (by default all but rest); if the design is blocked, merge them."""
     names = events["trial_type"].tolist()
     if classes is None:
-        classes = {name: name for name in names if not pd.isna(name) and not is_rest(name)}
+        classes = {name: name for name in set(names) if not pd.isna(name) and not is_rest(name)}
     onset, end = _spans(events)
-    kept = [index for index in np.argsort(onset, kind="stable") if names[index] in classes]
+    kept = [index for index in np.argsort(onset, kind="stable").tolist() if names[index] in classes]
     onset, end = onset[kept], end[kept]
     label = np.array([names[index] for index in kept], dtype=object)
     renamed = np.array([classes[name] for name in label], dtype=object)
@@ -38,17 +39,17 @@ def find_trials(events: pd.DataFrame, classes: Mapping[Any, Any] | None) -> Tria
         return Trials(onset, end, renamed, blocked=False)
 
     # Streaks go by the original names: merging classes must not make a random order look blocked.
-    first = np.flatnonzero(np.r_[True, (label[1:] != label[:-1]) | (onset[1:] - end[:-1] > _LONGEST_GAP)])
-    sizes = np.diff(np.r_[first, len(label)])
+    first = _starts((label[1:] != label[:-1]) | (onset[1:] - end[:-1] > _LONGEST_GAP))
+    sizes = np.diff(first, append=len(label))
     blocked = all(
-        np.median(sizes[label[first] == name]) >= _FEWEST_IN_BLOCK
-        or np.median((end - onset)[label == name]) >= _SHORTEST_BLOCK
+        median(sizes[label[first] == name].tolist()) >= _FEWEST_IN_BLOCK
+        or median((end - onset)[label == name].tolist()) >= _SHORTEST_BLOCK
         for name in set(label)
     )
     if blocked:
         return Trials(onset[first], np.maximum.reduceat(end, first), renamed[first], blocked=True)
     # A stimulus and the response to it are often two lines with one onset and label. They are one trial.
-    first = np.flatnonzero(np.r_[True, (renamed[1:] != renamed[:-1]) | (onset[1:] != onset[:-1])])
+    first = _starts((renamed[1:] != renamed[:-1]) | (onset[1:] != onset[:-1]))
     return Trials(onset[first], np.maximum.reduceat(end, first), renamed[first], blocked=False)
 
 
@@ -64,16 +65,20 @@ def scan_spans(onset: np.ndarray, end: np.ndarray, tr: float, lag: float) -> tup
 
 
 def label_scans(
-    events: pd.DataFrame, classes: Mapping[Any, Any] | None, n_scans: int, tr: float, lag: float
+    events: pd.DataFrame, trials: Trials, classes: Mapping[Any, Any] | None, n_scans: int, tr: float, lag: float
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """For each scan: its label or None, its trial or -1, and whether two labels claim it (it then has neither)."""
+    """For each scan: its label or None, its trial or -1, and whether two labels claim it (it then has neither).
+
+    `trials` are those of these `events` and `classes`.
+    """
     label = np.full(n_scans, None, dtype=object)
     trial = np.full(n_scans, -1)
     contested = np.zeros(n_scans, dtype=bool)
-    trials = find_trials(events, classes)
+    reached = 0
     for index, span in enumerate(_slices(trials.onset, trials.end, tr, lag)):
-        contested[span] |= (trial[span] >= 0) & (label[span] != trials.label[index])
-        label[span], trial[span] = trials.label[index], index
+        if span.start < reached:
+            contested[span] |= (trial[span] >= 0) & (label[span] != trials.label[index])
+        label[span], trial[span], reached = trials.label[index], index, max(reached, span.stop)
 
     if classes is not None and REST in classes and events["trial_type"].notna().any():
         idle = trial < 0
@@ -99,8 +104,12 @@ def overrun(events: pd.DataFrame, n_scans: int, tr: float) -> str | None:
 
 def _spans(events: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
     onset = events["onset"].to_numpy(dtype=float)
-    return onset, onset + np.nan_to_num(events["duration"].to_numpy(dtype=float))
+    return onset, np.fmax(onset, onset + events["duration"].to_numpy(dtype=float))  # a duration may be missing
+
+
+def _starts(changes: np.ndarray) -> np.ndarray:
+    return np.concatenate([[True], changes]).nonzero()[0]
 
 
 def _slices(onset: np.ndarray, end: np.ndarray, tr: float, lag: float) -> list[slice]:
-    return [slice(max(start, 0), max(stop, 0)) for start, stop in zip(*scan_spans(onset, end, tr, lag), strict=True)]
+    return list(map(slice, *np.maximum(scan_spans(onset, end, tr, lag), 0).tolist()))
