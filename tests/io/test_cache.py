@@ -1,10 +1,12 @@
 import os
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from study_files import nifti, noise, table
 
 import crossbrain as cb
+from crossbrain.io import cache
 from crossbrain.io.cache import Cache
 from crossbrain.io.reduction import Reduction
 
@@ -37,9 +39,25 @@ def test_content_and_settings_are_the_key(tmp_path, reductions):
     assert not np.allclose(read(tmp_path, smooth=6), -noise(9))
 
 
+def test_a_file_is_hashed_again_only_if_it_may_have_changed(tmp_path, reductions, monkeypatch):
+    hashed, checksum = [], cache.file_checksum
+    monkeypatch.setattr(cache, "file_checksum", lambda path: hashed.append(path) or checksum(path))
+    before = (tmp_path / "run.nii.gz").stat()
+    for age, due in ((0, 2), (4, 3)):  # a file that was just written could change again within its clock's tick
+        monkeypatch.setattr(cache, "time", SimpleNamespace(time_ns=lambda age=age: before.st_ctime_ns + age * 10**9))
+        read(tmp_path), read(tmp_path)
+        assert (len(hashed), len(reductions)) == (due, 1)
+    (note,) = (tmp_path / "cache/runs").glob("*.source")
+    note.write_text("cut short")
+    np.testing.assert_array_equal(read(tmp_path), noise(9))
+    os.utime(nifti(tmp_path / "run.nii.gz", -noise(9)), ns=(before.st_atime_ns, before.st_mtime_ns))
+    np.testing.assert_array_equal(read(tmp_path), -noise(9))
+    assert (len(hashed), len(reductions)) == (5, 2)
+
+
 def test_a_damaged_entry_is_made_again(tmp_path, reductions):
     read(tmp_path)
-    (entry,) = (tmp_path / "cache/runs").iterdir()
+    (entry,) = (tmp_path / "cache/runs").glob("*.npz")
     content = bytearray(entry.read_bytes())
     content[400] ^= 1
     entry.write_bytes(content)
@@ -51,7 +69,7 @@ def test_a_damaged_entry_is_made_again(tmp_path, reductions):
 def test_the_cache_is_private_or_unused(tmp_path, reductions):
     read(tmp_path)
     folder = tmp_path / "cache/runs"
-    assert [path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())] == [0, 0]
+    assert {path.stat().st_mode & 0o077 for path in (folder, *folder.iterdir())} == {0}
     folder.chmod(0o777)
     read(tmp_path)
     assert len(reductions) == 2
@@ -63,4 +81,4 @@ def test_the_cache_is_bounded_and_drops_only_its_own(tmp_path):
     (cache.folder / "notes.txt").touch()
     for key in "abcde":
         cache.fetch([source], key, lambda: np.zeros(500))
-    assert sorted(path.suffix for path in cache.folder.iterdir()) == [".npz", ".npz", ".txt"]
+    assert len(list(cache.folder.glob("*.npz"))) == 2 and (cache.folder / "notes.txt").exists()

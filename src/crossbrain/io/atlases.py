@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 
 from crossbrain.core.errors import InputError, listing
 from crossbrain.core.space import Space
@@ -46,8 +47,8 @@ def read_atlas(files: tuple[Path, ...], names: Path | Mapping[int, str] | None =
     """A column for each code, in rising order. Two GIFTI hemispheres may use the same codes for their own regions."""
     source = open_source(files)
     grid, values = _first_map(source, "an atlas")
-    codes = np.rint(values).astype(np.int64)
-    if np.abs(values - codes).max() > 0.01:
+    codes = values if values.dtype.kind in "iu" else np.rint(values).astype(np.int64)
+    if codes is not values and np.abs(values - codes).max() > 0.01:
         raise InputError(
             f"{source.name} holds fractions, so it is no atlas of region codes. "
             "If it was resampled, do that by nearest neighbour; if it holds probabilities, use its maximum map."
@@ -57,13 +58,15 @@ def read_atlas(files: tuple[Path, ...], names: Path | Mapping[int, str] | None =
     start = 0
     for side, part in zip("LR", hemispheres, strict=False):
         own = codes[start : start + part.width]
-        present = np.unique(own[own > 0]).tolist()
+        labelled = np.flatnonzero(own > 0)
+        ranks, distinct = pd.factorize(own[labelled].astype(np.int64), sort=True)
+        present = distinct.tolist()
         named = read_names(names, present) if isinstance(names, Path) else names or part.labels
         named = named or names_beside(part.files[0], present)
         present = [code for code in present if named.get(code, "").lower() not in _BACKGROUND]
-        inside = np.flatnonzero(np.isin(own, present))
-        locations.append(start + inside)
-        column.append(len(titles) + np.searchsorted(present, own[inside]))
+        inside = np.isin(distinct, present)[ranks]
+        locations.append(start + labelled[inside])
+        column.append(len(titles) + np.searchsorted(present, distinct)[ranks[inside]])
         titles += [named.get(code) or str(code) for code in present]
         sides += [side if len(hemispheres) > 1 else str(code) for code in present]
         start += part.width

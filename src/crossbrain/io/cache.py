@@ -7,7 +7,6 @@ from collections import defaultdict
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
@@ -21,7 +20,8 @@ from crossbrain.io.files import reading
 
 _DEFAULT_GB = "10"
 _OURS = re.compile(r"[0-9a-f]{64}\.npz(\..+)?")
-_SETTLED = 3e9  # nanoseconds after which another change would show in a file's time, on any file system
+_HASH = re.compile(r"[0-9a-f]{64}")
+_SECOND = 10**9  # nanoseconds
 
 _unchecked: defaultdict[Path, float] = defaultdict(lambda: float("inf"))  # bytes written since a folder was measured
 
@@ -46,7 +46,7 @@ class Cache:
         if self.limit == 0 or not self._is_private():
             return compute()
         before = _stamps(files)
-        path = self.folder / f"{parts_checksum(__version__, settings, *map(_content, files))}.npz"
+        path = self.folder / f"{parts_checksum(__version__, settings, *map(self._content, files))}.npz"
         with suppress(*DAMAGE), path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
             values = archive["values"]  # the archive's checksum shows damage, and a write that was cut short
             os.utime(path)
@@ -56,6 +56,23 @@ class Cache:
             with suppress(OSError):
                 self._store(path, values)
         return values
+
+    def _content(self, path: Path) -> str:
+        """The file's hash. A note spares reading the file again, for as long as its size and times are the same."""
+        (stamp,) = _stamps([path])
+        note = self.folder / f"{parts_checksum(path.resolve(), stamp)}.npz.source"
+        with suppress(*DAMAGE):
+            if _HASH.fullmatch(content := note.read_text(encoding="ascii")):
+                os.utime(note)
+                return content
+        settled = _is_settled(max(stamp[-2:]))
+        with reading(path):
+            content = file_checksum(path)
+        if settled and _stamps([path]) == [stamp]:
+            with suppress(OSError):
+                note.touch(0o600)
+                note.write_text(content, encoding="ascii")
+        return content
 
     def _is_private(self) -> bool:
         """Whether the folder is this user's alone, so that no one else reads their data or plants results."""
@@ -84,17 +101,9 @@ class Cache:
                     entry.unlink(missing_ok=True)
 
 
-def _content(path: Path) -> str:
-    """A run may be read many times, so a file is hashed again only if it may have changed."""
-    (stamp,) = _stamps([path])
-    changed = max(stamp[-2:])
-    return _hashed(path, stamp) if time.time_ns() - changed > _SETTLED else _hashed.__wrapped__(path, stamp)
-
-
-@lru_cache(maxsize=1 << 16)
-def _hashed(path: Path, stamp: tuple[int, ...]) -> str:
-    with reading(path):
-        return file_checksum(path)
+def _is_settled(changed: int) -> bool:
+    """Whether another change would show in the file's time. Clocks of files tick every 2 s, or every 16 ms or less."""
+    return time.time_ns() - changed > (_SECOND // 10 if changed % _SECOND else 3 * _SECOND)
 
 
 def _stamps(files: Sequence[Path]) -> list[tuple[int, ...]]:

@@ -44,7 +44,9 @@ class Reduction:
 
     @cached_property
     def key(self) -> str:
-        return parts_checksum(*self._plan, self._regions.size, self._regions.averaged, self._smooth or 0)
+        regions = self._regions
+        where = self._grid.key, regions.grid.key, regions.locations, regions.column
+        return parts_checksum(*where, regions.size, regions.averaged, self._smooth or 0)
 
     def is_slow(self, source: Source) -> bool:
         return source.packed or bool(self._smooth)
@@ -52,7 +54,9 @@ class Reduction:
     def apply(self, source: Source) -> np.ndarray:
         """Scans × columns. A column that the image does not reach is NaN."""
         locations, starts, present = self._plan
-        reduced = np.full((source.n_scans, self._regions.size), np.nan, dtype=np.float32)
+        reduced = np.empty((source.n_scans, self._regions.size), dtype=np.float32)
+        if len(present) < self._regions.size:
+            reduced.fill(np.nan)
         if not len(present):
             return reduced
         columns = slice(None) if len(present) == self._regions.size else present
