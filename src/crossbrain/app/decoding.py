@@ -9,7 +9,7 @@ from crossbrain.app.running import REPORT, REPORT_FILES
 from crossbrain.core.dataset import Dataset
 from crossbrain.core.kept import remembered
 from crossbrain.core.models import MODEL_FILES
-from crossbrain.core.names import subject_stem
+from crossbrain.core.names import subject_stems
 from crossbrain.core.reading import parse_criteria
 from crossbrain.core.settings import EvaluationSettings
 from crossbrain.decode.cleaning import common_space
@@ -36,7 +36,7 @@ def decode_into(decoder: Decoder, study: Dataset, evaluation: EvaluationSettings
         identity = "refit", decoder_identity(decoder), runs, evaluation.calibrate, plan
         return remembered(lambda: identity, lambda: clone(decoder).fit(runs, calibrate=evaluation.calibrate, plan=plan))
 
-    within, own_models = evaluation.protocol == "within", {}
+    within, own_models, stems = evaluation.protocol == "within", {}, subject_stems(result.subjects)
     # With columns of their own, subjects cannot share a model.
     model = None if within and common_space(training.labelled_runs()) is None else refitted(training)
     if model is not None:
@@ -44,7 +44,7 @@ def decode_into(decoder: Decoder, study: Dataset, evaluation: EvaluationSettings
     for subject in result.subjects if model is None or (within and evaluation.saliency) else ():
         own = refitted(training.select(subject=subject))
         if model is None:
-            save(own, folder / "model" / subject_stem(subject))
+            save(own, folder / "model" / stems[subject])
         if evaluation.saliency:
             own_models[subject] = own
     write_result(result, folder)

@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from crossbrain.core.errors import InputError
+from crossbrain.core.settings import check_digits
 
 GRID = "grid"
 HEADINGS = ("reading", "decoder", "evaluation", "computing")
@@ -35,6 +36,8 @@ def _parsed(file: Path) -> dict[str, Any]:
         lines, number = text.split("\n"), re.search(r"at line (\d+)", str(error))
         line = lines[int(number[1]) - 1] if number else text.rstrip().rpartition("\n")[2]
         raise InputError(f"{error}.\n    {line.strip()[:200]}\n{_remedy(line, str(error))}") from None
+    except ValueError:
+        raise InputError("The file holds a number of thousands of digits. Mend it.") from None
 
 
 def _remedy(line: str, fault: str) -> str:
@@ -74,6 +77,7 @@ def _by_key(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
 def _tidied(key: str, value: Any) -> Any:
     if isinstance(value, list):
         return [_tidied(key, item) for item in value]
+    check_digits(key, value)
     if isinstance(value, float) and value.is_integer():
         return int(value)
     if isinstance(value, str) and not value.strip():

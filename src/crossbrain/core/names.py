@@ -1,9 +1,11 @@
 """Comparing and sorting the names of subjects, runs and other entities."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from urllib.parse import quote
 
+MOST_DIGITS = 100
 _ENTITY_ALIASES = {"sub": "subject", "ses": "session", "acq": "acquisition", "dir": "direction"}
 
 
@@ -22,8 +24,9 @@ def plain(name: object) -> str:
 def natural_sorted(names: Iterable[str]) -> list[str]:
     """Sorted with 2 before 10, so that folds do not depend on how numbers are padded."""
 
-    def key(name: str) -> tuple[list[str | int], str]:
-        return [int(part) if index % 2 else part for index, part in enumerate(re.split(r"([0-9]+)", name))], name
+    def key(name: str) -> tuple[list[tuple[int, str]], str]:
+        parts = re.split(r"0*([0-9]+)", name)  # text and numbers by turns; the longer number is the larger
+        return [(len(part) * (index % 2), part) for index, part in enumerate(parts)], name
 
     return sorted(names, key=key)
 
@@ -37,9 +40,25 @@ def subject_title(subject: str) -> str:
     return subject if subject.startswith("sub") else f"sub-{subject}"
 
 
-def subject_stem(subject: str) -> str:
-    """For the name of a file or folder, whatever the subject's own name holds."""
-    return f"sub-{quote(subject, safe='')}"
+def subject_stems(subjects: Iterable[str]) -> dict[str, str]:
+    """For the name of each one's file or folder, whatever the subject's own name holds.
+
+    macOS and Windows ignore case, and Windows a last full stop. Where that would merge names, these are escaped too.
+    """
+
+    def as_stored(subject: str) -> str:
+        return quote(subject, safe="").lower().rstrip(".")
+
+    def escaped(subject: str) -> str:
+        return "".join(f"%{ord(c):X}" if "A" <= c <= "Z" or c == "." else quote(c, safe="") for c in subject)
+
+    alike = Counter(map(as_stored, subjects := list(subjects)))
+    return {name: f"sub-{escaped(name) if alike[as_stored(name)] > 1 else quote(name, safe='')}" for name in subjects}
+
+
+def is_whole_number(text: str) -> bool:
+    """Whether `int` takes the text, and it is short enough to be meant as a number."""
+    return text.isdecimal() and len(text) <= MOST_DIGITS
 
 
 def run_title(subject: str, entities: Mapping[str, str]) -> str:

@@ -4,9 +4,10 @@ import re
 from enum import Enum, auto
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, ValidationInfo, field_validator
 
 from crossbrain.core.errors import InputError, unknown
+from crossbrain.core.names import MOST_DIGITS
 
 PYTHON_NAMES = {"align": "aligner", "seed": "random_state", "folds": "cv"}
 UNSET = "none"  # the level of a grid that leaves an option out, as TOML has no word for that
@@ -23,6 +24,13 @@ def explained(error: ValidationError) -> str:
     return str(context.get("error") or f"{name}: {first['msg']}; got {first['input']!r}.")
 
 
+def check_digits(name: str, value: Any) -> None:
+    """Python refuses to convert a number of thousands of digits, and one of hundreds overflows a float."""
+    in_text = isinstance(value, str) and re.search(rf"\d{{{MOST_DIGITS + 1}}}", value)
+    if in_text or (isinstance(value, int) and abs(value) >= 10**MOST_DIGITS):
+        raise InputError(f"{name} holds a number of over {MOST_DIGITS} digits. Give a smaller one.")
+
+
 class Settings(BaseModel):
     """A group of options. Each field is a flag, with its docstring as help, and a key of `analysis.toml`."""
 
@@ -35,6 +43,12 @@ class Settings(BaseModel):
             return cls(**options)
         except ValidationError as error:
             raise InputError(explained(error)) from None
+
+    @field_validator("*")
+    @classmethod
+    def _no_endless_number(cls, value: Any, info: ValidationInfo) -> Any:
+        check_digits(str(info.field_name), value)
+        return value
 
     def parameters(self) -> dict:
         """The options that were given, as keywords for the Python class or function."""

@@ -6,6 +6,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 from crossbrain.core.errors import InputError, listing
+from crossbrain.core.names import is_whole_number
 from crossbrain.io.files import existing, reading, stem
 from crossbrain.io.tables import folded, is_number, names, read_records
 
@@ -62,4 +63,6 @@ def _from_table(path: Path, codes: Sequence[int]) -> dict[int, str]:
     wanted = set(map(str, codes))
     coded = next((cells for cells in ranked(_CODE_COLUMNS) if wanted <= set(cells)), columns[0] if columns else [])
     titles = next((cells for cells in ranked(_NAME_COLUMNS) if not all(is_number(str(cell)) for cell in cells)), [])
-    return {int(str(code)): str(title) for code, title in zip(coded, titles, strict=False) if str(code).isdecimal()}
+    return {
+        int(str(code)): str(title) for code, title in zip(coded, titles, strict=False) if is_whole_number(str(code))
+    }

@@ -11,7 +11,7 @@ import safetensors.numpy
 from crossbrain.core.checksums import check_file, file_checksum
 from crossbrain.core.codec import TreeEncoder, decode
 from crossbrain.core.format import read_versioned, reading_stored
-from crossbrain.core.names import subject_stem
+from crossbrain.core.names import subject_stems
 from crossbrain.evaluation.maps.result import MapResult
 from crossbrain.io.tables import write_table
 from crossbrain.io.writing import write_map
@@ -68,4 +68,5 @@ def _images(result: MapResult) -> dict[str, np.ndarray]:
     if result.p_values is not None:
         images["neg_log10_p_corrected"] = np.abs(np.log10(result.p_values))
         images[f"{result.measure}_significant"] = np.where(result.significant, result.values, 0)
-    return images | {f"subjects/{subject_stem(name)}_{result.measure}": own for name, own in result.subjects.items()}
+    stems = subject_stems(result.subjects)
+    return images | {f"subjects/{stems[name]}_{result.measure}": own for name, own in result.subjects.items()}

@@ -11,7 +11,7 @@ import safetensors.numpy
 from crossbrain.core.checksums import check_file, check_tree, file_checksum, tree_checksum
 from crossbrain.core.codec import TreeEncoder, decode
 from crossbrain.core.format import FORMAT_VERSION, read_versioned, reading_stored
-from crossbrain.core.names import subject_stem
+from crossbrain.core.names import subject_stems
 from crossbrain.core.progress import track
 from crossbrain.core.space import Space
 from crossbrain.decode.saliency import Patterns, Saliency
@@ -55,15 +55,15 @@ def read_saliency(folder: Path) -> Saliency | None:
 def write_patterns(patterns: Patterns, folder: Path) -> None:
     """Write into `folder`/patterns, one subject at a time."""
     (folder := folder / PATTERNS).mkdir(exist_ok=True)
-    reference = patterns.space(patterns.reference)
+    reference, stems = patterns.space(patterns.reference), subject_stems(patterns.subjects)
     _write_classes(patterns.classes, reference, folder)
     for subject in track(patterns.subjects, "Writing patterns"):
-        space, stem = patterns.space(subject), subject_stem(subject)
+        space, stem = patterns.space(subject), stems[subject]
         maps = {"pattern": (space, patterns.pattern(subject))}
         if patterns.has_responses:
             maps["response"] = space, patterns.before(subject)
             if patterns.aligned:
-                maps[f"response-aligned_in-{subject_stem(patterns.reference)}"] = reference, patterns.after(subject)
+                maps[f"response-aligned_in-{stems[patterns.reference]}"] = reference, patterns.after(subject)
         for name, (columns, values) in maps.items():
             _write_maps(columns, values, patterns.classes, folder / f"{stem}_{name}")
     if patterns.agreement[["before", "after"]].notna().any(axis=None):

@@ -11,7 +11,7 @@ import numpy as np
 
 from crossbrain.core.errors import InputError, listing, raise_all
 from crossbrain.core.format import FORMAT_VERSION, check_format_version
-from crossbrain.core.names import entity_name
+from crossbrain.core.names import entity_name, is_whole_number
 from crossbrain.core.reading import ReadSettings
 from crossbrain.io.files import find_files, read_json, stem
 from crossbrain.io.formats import IMAGE_FORMATS, format_of
@@ -105,7 +105,7 @@ def _details(line: dict[str, Any], file: Path, folder: Path, prepared: bool) -> 
 
 def _kept(censored: str, n_scans: int) -> np.ndarray:
     scans = re.split(r"[\s,;]+", censored)
-    if not all(scan.isdecimal() and int(scan) < n_scans for scan in scans):
+    if not all(is_whole_number(scan) and int(scan) < n_scans for scan in scans):
         raise InputError(f"censored must list scans from 0 to {n_scans - 1} with spaces between, got {censored!r}.")
     return ~np.isin(np.arange(n_scans), [int(scan) for scan in scans])
 
