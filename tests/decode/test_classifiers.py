@@ -43,7 +43,7 @@ def test_logistic_scores_give_scikit_learns_probabilities(n_classes):
     converged = linear_model.LogisticRegression(C=10, class_weight="balanced", tol=1e-10, max_iter=1000)
     expected = converged.fit(x[train], y[train]).predict_proba(x[test])
     found = classifiers.Logistic(10).fit(Design(x, y), train).scores(x[test])
-    np.testing.assert_allclose(softmax(found, axis=1), expected, atol=1e-3)
+    np.testing.assert_allclose(softmax(found, axis=1), expected, atol=2e-3)  # the solver stops at 1e-4
 
 
 @pytest.mark.parametrize("n_features", [10, 200])
