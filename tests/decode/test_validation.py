@@ -33,9 +33,10 @@ def test_folds_are_skipped_only_once_enough_varied_samples_are_held_out(family, 
     assert short.n_independent == len(short.truth) == 800 * n_folds and len(short.final) == len(y)
 
 
-def test_a_small_search_and_its_final_fit_share_one_gram_matrix(monkeypatch):
-    rng, made, gram = np.random.default_rng(0), [], Design.__dict__["gram"].compute
-    monkeypatch.setattr(Design, "gram", property(lambda design: made.append(design) or gram(design)))
+@pytest.mark.parametrize(("weighted", "n_grams"), [(False, 1), (True, 5)])
+def test_classifiers_and_the_final_fit_share_their_gram_matrices(weighted, n_grams, monkeypatch):
+    rng, grams, gram = np.random.default_rng(0), [], Design.gram.fget
+    monkeypatch.setattr(Design, "gram", property(lambda design: grams.append(gram(design)) or grams[-1]))
     study = cb.Dataset.from_arrays(rng.standard_normal((4, 20, 200)), list("abcd"), [np.arange(20) % 2] * 4)
-    cb.Decoder(features=cb.features.Activity()).fit(study)
-    assert len(made) > 8 and len(set(made)) == 1
+    fitted = cb.Decoder(features=cb.features.Activity(weighted=weighted)).fit(study)
+    assert len(fitted.candidates_) == 2 and len(set(map(id, grams))) == n_grams

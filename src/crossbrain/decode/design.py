@@ -19,6 +19,7 @@ class Design:
 
     def __init__(self, x: np.ndarray, y: np.ndarray, pool: np.ndarray | None = None, device: str = "cpu") -> None:
         self.x, self.y, self.pool, self.device = x, y, pool, device
+        self.products: dict[str, np.ndarray] = {}
 
     @once
     def pooled(self) -> "Design":
@@ -27,10 +28,12 @@ class Design:
         firsts = np.unique(self.pool, return_index=True)[1]
         return Design(group_means(self.x, self.pool), self.y[firsts], device=self.device)
 
-    @once
+    @property
     def gram(self) -> np.ndarray:
-        x = on_device(self.x, self.device)
-        return to_numpy(x @ x.T)
+        if "gram" not in self.products:
+            x = on_device(self.x, self.device)
+            self.products["gram"] = to_numpy(x @ x.T)
+        return self.products["gram"]
 
     def scores(self, rows: np.ndarray, coefficients: np.ndarray, intercepts: np.ndarray) -> np.ndarray:
         """Settings × rows × classes, from settings × features × classes. Only a batch of rows is copied at a time."""

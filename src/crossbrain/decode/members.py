@@ -75,25 +75,27 @@ class Candidate:
 
     def __init__(self, features: WindowFeatures, validation: Validation) -> None:
         self.features, self.validation = features, validation
+        self._products_by_fold: dict[bytes, dict[str, np.ndarray]] = {}
 
     def scores(self, classifier: Classifier, settings: Sequence[float]) -> np.ndarray:
         """Held-out scores, as settings × samples × classes."""
-        validation = self.validation
-        sees_labels = self.features.supervised or validation.columns_for is not None
 
         def score(train: np.ndarray, test: np.ndarray) -> np.ndarray:
-            own = (
-                _prepare(self.features, validation.samples_for(train), train, self._pool)
-                if sees_labels
-                else self._final
-            )
-            return classifier.path(settings, own.design, train, test)
+            return classifier.path(settings, self._design_for(train), train, test)
 
-        return validation.held_out_scores(score)
+        return self.validation.held_out_scores(score)
 
     def fitted(self, classifier: Classifier) -> FeatureModel:
         fresh = classifier.with_setting(classifier.setting)  # a grid's cells share their trials
         return FeatureModel(self.features, fresh).fit_on(self._final, self.validation.final)
+
+    def _design_for(self, train: np.ndarray) -> Design:
+        """Features that see the labels are learned in each fold. They are too large to keep, unlike their products."""
+        if not self.features.supervised and self.validation.columns_for is None:
+            return self._final.design
+        design = _prepare(self.features, self.validation.samples_for(train), train, self._pool).design
+        design.products = self._products_by_fold.setdefault(train.tobytes(), design.products)
+        return design
 
     @once
     def _pool(self) -> np.ndarray | None:
