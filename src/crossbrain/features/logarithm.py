@@ -5,6 +5,7 @@ from functools import lru_cache
 import numpy as np
 
 from crossbrain.core.linalg import Array, identity_like
+from crossbrain.features.base import inner_products
 
 _HEADROOM, _TAIL = 2, 3  # how far the rates of decay reach past the largest eigenvalue, and past 1
 _DUST = 1e-15  # keeps entries that decay from becoming slow subnormal numbers
@@ -17,10 +18,13 @@ def log_ratio(matrices: Array, largest: float) -> Array:
     octave of rates. Their distances from I are carried, as those keep their precision. The fit is within 1e-4.
     """
     constant, first, *weights = _weights(largest)
-    identity, decayed = identity_like(matrices), matrices / (_HEADROOM * largest)
-    twice, total = 2 * identity + _DUST, first * decayed + constant * identity
+    decayed = matrices / (_HEADROOM * largest)
+    total = first * decayed + constant * identity_like(matrices)
     for weight in weights:
-        decayed = decayed @ (twice - decayed)
+        square = inner_products(decayed)
+        decayed *= 2
+        decayed -= square
+        decayed += _DUST
         total += weight * decayed
     return total
 
