@@ -12,8 +12,9 @@ from scipy.spatial.transform import Rotation
 from scipy.special import rel_entr
 
 from crossbrain import InputError, align
-from crossbrain.align import ConvolutionalAutoencoder
-from crossbrain.align.autoencoder_network import convolve, sparsity_penalty
+from crossbrain.align import ConvolutionalAutoencoder, autoencoder, convolution
+from crossbrain.align.autoencoder_network import sparsity_penalty
+from crossbrain.align.convolution import convolve
 from crossbrain.align.lattice import cube_neighbours, grid_indices
 
 
@@ -25,6 +26,27 @@ def test_gathering_neighbours_is_dense_convolution_in_a_mask(seed, size):
     expected = [sum(correlate(v, f, mode="constant") for v, f in zip(volumes, own, strict=True)) for own in filters]
     arguments = volumes[:, mask, None], filters.reshape(3, 2, -1), cube_neighbours(np.argwhere(mask), size)
     np.testing.assert_allclose(convolve(*map(torch.tensor, arguments))[..., 0], np.array(expected)[:, mask], atol=1e-10)
+
+
+@pytest.mark.parametrize("leading", [(), (2,)])
+def test_the_gradients_of_a_convolution_in_pieces_equal_finite_differences(leading, monkeypatch):
+    monkeypatch.setattr(convolution, "_CACHED_VALUES", 500)
+    rng = np.random.default_rng(0)
+    neighbours = torch.tensor(cube_neighbours(np.argwhere(rng.random((3, 3, 2)) < 0.8), 3))
+    shapes = (*leading, 2, neighbours.shape[1], 2), (*leading, 3, 2, len(neighbours))
+    volumes, filters = (torch.tensor(rng.standard_normal(shape), requires_grad=True) for shape in shapes)
+    for given_volumes in (volumes, volumes.detach()):
+        assert torch.autograd.gradcheck(convolve, (given_volumes, filters, neighbours), fast_mode=True)
+    expected = 5 * torch.tanh(convolve(volumes, filters, neighbours) / 5)
+    torch.testing.assert_close(convolution.feature_maps(volumes, filters, neighbours), expected)
+
+
+def test_filters_learned_in_some_parcels_serve_the_whole_mask(monkeypatch):
+    monkeypatch.setattr(autoencoder, "_PARCEL_SIZE", 125)
+    monkeypatch.setattr(autoencoder, "_TRAINED_PARCELS", 2)
+    *data, coordinates = shifted(60, shape=(10, 10, 5))
+    assert newcomers_matched(aligner := ConvolutionalAutoencoder(coordinates, max_steps=2), *data) > 0.9
+    assert aligner.n_shared_ == 4 * 500
 
 
 @given(st.integers(0, 99))

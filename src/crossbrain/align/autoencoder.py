@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from crossbrain.align.cca import whitener
 from crossbrain.align.incremental import incremental_template
 from crossbrain.align.kernels import reciprocal, ridge, widen
 from crossbrain.align.lattice import cube_neighbours, grid_indices
+from crossbrain.align.neighbourhoods import parcellate
 from crossbrain.align.responses import Responses
 from crossbrain.align.trained import Outcome, TrainedAligner, known_rows
 from crossbrain.core.errors import InputError, check_count, check_number
@@ -19,6 +21,7 @@ from crossbrain.core.resources import require_memory
 from crossbrain.core.storable import Storable
 from crossbrain.core.thinning import evenly_spaced
 
+_TRAINED_PARCELS, _PARCEL_SIZE = 8, 2048  # a filter is the same everywhere, so this many voxels are enough to learn it
 _START_ROWS = 256
 _START_PATCHES = 50_000
 _START_PENALTY = 0.01  # of a voxel's variance
@@ -39,6 +42,13 @@ class FeatureMaps(Storable):
     neighbours: np.ndarray
     rows: np.ndarray | None = None
     outcome: Outcome | None = None
+
+    def within(self, voxels: np.ndarray) -> "FeatureMaps":
+        """As if the mask held only these voxels."""
+        places = np.full(self.neighbours.shape[1] + 1, -1)
+        places[voxels] = np.arange(len(voxels))
+        maps = None if self.rows is None else self.rows.reshape(len(self.rows), -1, len(places) - 1)[..., voxels]
+        return FeatureMaps(places[self.neighbours[:, voxels]], None if maps is None else maps.reshape(len(maps), -1))
 
 
 class ConvolutionalAutoencoder(TrainedAligner):
@@ -116,11 +126,12 @@ class ConvolutionalAutoencoder(TrainedAligner):
                 "in a manifest's columns table), or use a method that needs none, such as dha."
             )
         checks.check_coordinates(self.coordinates, n_rows, widths[0])
-        n_trained, offsets = min(len(widths), self.chunk), self.filter_size**3
-        patches = self.batch_size * offsets * (n_trained + 3 * self.n_filters)
-        values = n_rows * (2 * n_trained + 3 * self.n_filters) + 400 * n_trained * self.n_filters + patches
+        n_trained, n_voxels = min(len(widths), self.chunk), min(widths[0], _TRAINED_PARCELS * _PARCEL_SIZE)
+        training = n_trained * (3 * n_rows + self.n_filters * max(400, 6 * self.batch_size))
+        mapping = n_rows * (2 + 3 * self.n_filters) + 4 * self.filter_size**3
+        patches = min(_START_PATCHES, n_rows * n_voxels) * self.filter_size**3 * (3 * n_trained + self.n_filters)
         remedy = "Lower chunk, n_filters or filter_size, or use a smaller mask."
-        require_memory(4 * widths[0] * values, self.title, remedy)
+        require_memory(4 * (n_voxels * training + widths[0] * mapping + patches), self.title, remedy)
 
     def describe_template(self, template: FeatureMaps) -> str:
         outcome = template.outcome
@@ -142,17 +153,21 @@ class ConvolutionalAutoencoder(TrainedAligner):
         return self._train([responses], template)[0][0]
 
     def apply_map(self, subject_map: Filters, template: FeatureMaps, rows: np.ndarray) -> np.ndarray:
-        from crossbrain.align.autoencoder_network import encode
+        from crossbrain.align.convolution import encode
 
         return encode(rows, subject_map.encoder, template.neighbours)
 
     def invert_map(self, subject_map: Filters, template: FeatureMaps, shared: np.ndarray) -> np.ndarray:
-        from crossbrain.align.autoencoder_network import decode
+        from crossbrain.align.convolution import decode
 
         return decode(shared, subject_map.decoder, template.neighbours)
 
     def _train(self, group: Sequence[Responses], template: FeatureMaps) -> tuple[list[Filters], Outcome | None]:
         group = [replace(responses) for responses in group]  # what they cache goes with the chunk
+        if group[0].width > _TRAINED_PARCELS * _PARCEL_SIZE:
+            parcels = parcellate(np.asarray(self.coordinates, float), _PARCEL_SIZE)
+            voxels = np.sort(np.concatenate(evenly_spaced(parcels, _TRAINED_PARCELS)))
+            group, template = [responses.take(voxels) for responses in group], template.within(voxels)
         if not (known := known_rows(group, template.rows)).any():
             raise InputError(
                 f"{self.title}: the {self.chunk} subjects with the most rows make the template, and these or others "
@@ -172,32 +187,33 @@ class ConvolutionalAutoencoder(TrainedAligner):
         rows, (_, n_voxels) = evenly_spaced(rows, _START_ROWS), template.neighbours.shape
         count = len(rows) * n_voxels
         picked = np.random.default_rng(self.random_state).choice(count, min(count, _START_PATCHES), replace=False)
-        at, voxels = np.divmod(picked, n_voxels)
-        around, penalty = template.neighbours.T[voxels], _START_PENALTY * len(picked)
+        voxels, at = np.divmod(np.sort(picked), len(rows))
+        around, penalty = template.neighbours[:, voxels], _START_PENALTY * len(picked)
+        places, middle = np.where(around < 0, count, around * len(rows) + at), len(around) // 2
 
-        def patches_of(volumes: np.ndarray) -> np.ndarray:
-            """Picked places × channels × offsets, of rows × (channels · voxels)."""
-            channels = volumes.reshape(len(rows), -1, n_voxels)
-            return (channels[at[:, None], :, around] * (around >= 0)[..., None]).mT
+        def patches_of(volumes: np.ndarray, places: np.ndarray = places) -> np.ndarray:
+            """Picked places × (channels · offsets), of rows × (channels · voxels)."""
+            return np.pad(volumes.T.reshape(-1, count), ((0, 0), (0, 1))).take(places, axis=1).reshape(-1, len(at)).T
 
-        middle, group = around.shape[1] // 2, [Responses(r.values[rows], r.present[rows]) for r in group]
-        patches = [patches_of(responses.values)[:, 0] for responses in group]
+        group = [Responses(r.values[rows], r.present[rows]) for r in group]
+        patches = [patches_of(responses.values) for responses in group]
         if template.rows is None:
-            whitened = (x @ whitener(x, penalty) for x in patches)
+            whitened = ((whitener(x, penalty).T @ x.T).T for x in patches)
             goal, taper = incremental_template(whitened, sum(r.mask[at] for r in group), self.n_filters)
             goal = widen(goal * taper, self.n_filters)
         else:
-            goal = patches_of(template.rows[rows])[..., middle]
+            goal = patches_of(template.rows[rows], places[middle])
         encoders = [ridge(x, goal, penalty).T[:, None] for x in patches]
         mean = _mean_maps(group, encoders, template) if template.rows is None else template.rows[rows]
-        sources = patches_of(mean).reshape(len(picked), -1)
-        decoders = ridge(sources, np.stack([x[:, middle] for x in patches], axis=1), penalty).T
+        decoders = ridge(patches_of(mean), np.stack([x[:, middle] for x in patches]).T, penalty).T
         return [*map(Filters, encoders, decoders.reshape(len(group), 1, self.n_filters, -1))]
 
 
 def _mean_maps(group: Sequence[Responses], encoders: Sequence[np.ndarray], template: FeatureMaps) -> np.ndarray:
-    from crossbrain.align.autoencoder_network import encode
+    from crossbrain.align.convolution import encode
 
-    pairs = zip(group, encoders, strict=True)
-    total = sum(encode(replace(responses).values, encoder, template.neighbours) for responses, encoder in pairs)
-    return total * reciprocal(sum(responses.mask for responses in group))
+    total: Any = 0
+    for responses, encoder in zip(group, encoders, strict=True):
+        total += encode(replace(responses).values, encoder, template.neighbours)
+    total *= reciprocal(sum(responses.mask for responses in group))
+    return total

@@ -39,7 +39,7 @@ def inverse_cholesky(matrix: Array) -> Array:
     """
     xp = namespace(matrix)
     if xp is not np:
-        return xp.linalg.inv(xp.linalg.cholesky(matrix))
+        return xp.linalg.solve_triangular(xp.linalg.cholesky(matrix), identity_like(matrix), upper=False)
     if matrix.shape[-1] * matrix.itemsize < _LAPACK_ROW:
         return _small_inverse_cholesky(matrix)
     half = matrix.shape[-1] // 2
@@ -107,7 +107,8 @@ def joint_svd(blocks: Sequence[Array], k: int, row_scale: Array | None = None) -
     if blocks[0].shape[-2] <= sum(block.shape[-1] for block in blocks):
         return svd_of_gram(sum(block @ block.mT for block in map(about_to_read, blocks)), k, row_scale)
     joined = namespace(blocks[0]).concat(list(blocks), axis=-1)
-    joined = joined if row_scale is None else joined * row_scale
+    if row_scale is not None:
+        joined *= row_scale
     vectors, values = svd_of_gram(joined.mT @ joined, k)
     return with_standard_signs(joined @ vectors * reciprocal(values)[..., None, :]), values
 

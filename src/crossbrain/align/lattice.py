@@ -33,13 +33,14 @@ def cube_neighbours(indices: np.ndarray, size: int) -> np.ndarray:
 
     The middle line is the offset 0. Offsets at which no column has a neighbour are left out.
     """
-    from scipy.spatial import KDTree
-
     if not indices.size:
         return np.zeros((1, 1), int)
-    tree, lines = KDTree(indices), []
-    for offset in np.ndindex((size,) * indices.shape[1]):
-        distances, columns = tree.query(indices + offset - size // 2, distance_upper_bound=0.5)
-        if np.isfinite(distances).any():
-            lines.append(np.where(np.isfinite(distances), columns, -1))
+    places = indices - indices.min(axis=0)
+    shape = places.max(axis=0) + size  # with a margin, so that no offset wraps around
+    keys, cube = np.ravel_multi_index(places.T, shape), np.indices((size,) * len(shape)).reshape(len(shape), -1)
+    order, steps, lines = np.argsort(keys), np.ravel_multi_index(cube, shape), []
+    for step in steps - steps[len(steps) // 2]:
+        columns = order[np.searchsorted(keys, keys + step, sorter=order).clip(max=len(keys) - 1)]
+        if (found := keys[columns] == keys + step).any():
+            lines.append(np.where(found, columns, -1))
     return np.stack(lines)

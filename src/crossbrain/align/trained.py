@@ -121,9 +121,8 @@ def matching_gains(shared: np.ndarray, group: Sequence[Responses], rows: np.ndar
     present = np.stack([responses.present[rows] for responses in group])
     labels = None if group[0].labels is None else group[0].labels[rows]
     marks = present[..., None].astype(shared.dtype)
-    centred = marks * (
-        shared - (shared * marks).sum(axis=1, keepdims=True) / np.maximum(marks.sum(1, keepdims=True), 1)
-    )
+    centred = shared - marks.mT @ shared / np.maximum(marks.sum(1, keepdims=True), 1)
+    centred[~present] = 0
     mapped = [Responses(values, own, labels) for values, own in zip(centred, present, strict=True)]
     similarities = held_out_similarities(Anatomical(), [Fold(mapped, mapped)], _RIVALS)
     return evidence([similarities]) / np.log(similarities.offered.sum(axis=1).clip(2))
