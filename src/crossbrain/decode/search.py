@@ -89,20 +89,12 @@ class Search:
         most = min(self._most_samples(finalist.member) for finalist in finalists)
         larger = self._thinned(most) if min(most, len(self.samples)) > len(self.screening.y) else None
         validation = larger if larger and larger.is_possible else self.screening
-        members: list[Member] = []
-        scores = []
-        for finalist in track(finalists, "Fitting"):
-            features, classifier = finalist.member.features, finalist.member.classifier
-            if validation is self.screening:
-                candidate = self._candidate(features)
-                scores.append(finalist.scores)
-            else:
-                candidate, self.leader = Candidate(features, self._seen_by(features, validation)), None
-                scores.append(candidate.scores(classifier, [classifier.setting])[0])
-            members.append(candidate.fitted(classifier))
+        fitted = [self._fit(finalist, validation) for finalist in track(finalists, "Fitting")]
+        members, scores, self.leader = [member for member, _ in fitted], [found for _, found in fitted], None
         lone = validation is self.screening and len(finalists) == 1
         blend = finalists[0].blend if lone else fit_blend(scores, validation.truth, validation.n_independent)
-        for network, features in self._networks():
+        if self.thorough and self.classifier is None:
+            network, features = self._network_to_offer()
             trained, found = cross_fitted(network, features, self._seen_by(features, validation), *self._training)
             self._record(trained.describe(), fit_blend([found], validation.truth, validation.n_independent))
             wider = fit_blend([*scores, found], validation.truth, validation.n_independent)
@@ -110,26 +102,32 @@ class Search:
                 members, scores, blend = [*members, trained], [*scores, found], wider
         return self._ensemble(members, blend, self._schedule(validation, scores, blend), validation)
 
+    def _fit(self, finalist: _Trial, validation: Validation) -> tuple[Member, np.ndarray]:
+        """The finalist on all of the validation's samples, and its held-out scores there."""
+        features, classifier = finalist.member.features, finalist.member.classifier
+        if validation is self.screening:
+            return self._candidate(features).fitted(classifier), finalist.scores
+        candidate, self.leader = Candidate(features, self._seen_by(features, validation)), None
+        (scores,) = candidate.scores(classifier, [classifier.setting])
+        return candidate.fitted(classifier), scores
+
     def _network(self, network: Network) -> Ensemble:
         """The network that the user named, on the features that do best under ridge."""
         if network.reads_series or isinstance(self.features, WindowFeatures):
             features = self.features
         elif self.screening.is_possible:
             self._try_features()
-            features = self._best().member.features
+            features, self.leader = self._best().member.features, None
         else:
             features = self._usual_features()
         member, blend = fit_network(network, features, self._seen_by(features, self.whole), *self._training)
         self._record(member.describe(), blend)
         return self._ensemble([member], blend, None, self.whole)
 
-    def _networks(self) -> list[tuple[Network, WindowFeatures | None]]:
-        """The networks that a thorough search offers to the blend."""
-        if not self.thorough or self.classifier is not None:
-            return []
+    def _network_to_offer(self) -> tuple[Network, WindowFeatures | None]:
         if self.features is None and self.samples.width >= _SHORTEST_SERIES:
-            return [(TCN(), None)]
-        return [(MLP(), self._best().member.features)]
+            return TCN(), None
+        return MLP(), self._best().member.features
 
     @property
     def _training(self) -> tuple[int, str]:
