@@ -1,4 +1,8 @@
-"""The methods of an analysis in words, from its settings and from what its fitted models say of themselves."""
+"""The methods of an analysis in words, from its settings and from what its fitted models say of themselves.
+
+A stored result holds those sayings only as text, so they are recognised by their wording. tests/report/test_methods.py
+fits a model for each phrase that is looked for here, and fails if one is reworded.
+"""
 
 from collections.abc import Iterable, Mapping, Sequence
 
@@ -18,6 +22,7 @@ from crossbrain.report.wording import Settings, joined, reading, sampling, softw
 Methods = dict[str, str]  # paragraphs by their headings
 
 _DECODER = "The decoder, "  # where a fold's description passes from the aligner to the classifier
+_SEARCHED = ("Chosen on held-out calibration", "nothing clearly beat it")  # how AutoAlign starts its account
 _TUNED = ", fine-tuned"
 _CONFOUNDS = {
     "motion": "by ridge regression from the position and speed of the head alone",
@@ -166,7 +171,7 @@ def _aligner(descriptions: Sequence[str], settings: Settings, unit: str) -> str:
         if " searchlights" in text
         else ", in parcels" * (" parcels" in text)
     )
-    chosen = "The method was chosen on held-out calibration rows. " * ("held-out calibration" in text.partition(",")[0])
+    chosen = "The method was chosen on held-out calibration rows. " * any(words in text for words in _SEARCHED)
     return (
         f"Subjects were aligned on their calibration runs{f' ({runs})' * bool(runs)} by "
         f"{_counts(descriptions, ALIGNERS, unit) or 'the aligner that the settings name'}{local}. {chosen}"
