@@ -36,7 +36,7 @@ def test_responses_agree_only_after_alignment():
     study = cb.Dataset.from_arrays(**given)
     decoder = cb.Decoder(aligner="srm", samples="scans", **QUICK).fit(study)
     patterns = decoder.patterns(study)
-    assert "mean subject" in decoder.saliency(study).summary()
+    assert "no columns stand out in the mean subject" in decoder.saliency(study).summary()
     assert abs(patterns.agreement.before.mean()) < 0.2 and patterns.agreement.after.min() > 0.7
     runs = study.select(subject="03", task="task").runs
     scans = np.vstack([zscore(run.data)[run.rows.label == "b"] for run in runs])

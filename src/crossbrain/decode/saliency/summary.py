@@ -73,6 +73,11 @@ class Saliency(Storable):
         """The finding in a sentence or two."""
         table = self.connections if self.kind == CONNECTIONS else self.columns
         reliable = table["reliable"][table["method"] == self.methods[0]]
+        if self.of_mean_subject and not reliable.any():
+            return (
+                f"Saliency by {self.methods[0]}: no {self.kind} stand out in the mean subject, as is usual where "
+                "people's maps differ. The patterns show each subject's own."
+            )
         return (
             f"Saliency by {self.methods[0]}: {reliable.sum()} of the classes' {len(reliable)} strongest {self.kind} "
             f"are reliable over {self.units}{'' if reliable.all() else '; the rest may be noise'}."
