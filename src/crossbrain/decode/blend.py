@@ -44,7 +44,9 @@ def fit_blend(scores: Sequence[np.ndarray], y: np.ndarray, n_independent: float)
     return fit_blends([scores], y, n_independent)[0]
 
 
-def fit_blends(candidates: Sequence[Sequence[np.ndarray]], y: np.ndarray, n_independent: float) -> list[Blend]:
+def fit_blends(
+    candidates: Sequence[Sequence[np.ndarray]] | np.ndarray, y: np.ndarray, n_independent: float
+) -> list[Blend]:
     """`fit_blend` of each candidate's scores. All have as many models."""
     parts = batches(len(candidates), len(candidates[0]) * candidates[0][0].size)
     return [blend for part in parts for blend in _fit_batch(np.array(candidates[part]), y, n_independent)]

@@ -56,7 +56,7 @@ def _screen(candidate: Candidate, classifier: Classifier) -> _Trial:
     if candidate.features.pairwise and isinstance(classifier, Ridge):
         grid = grid[:4]  # features of pairs are many and nearly independent, and never want a light penalty
     path = candidate.scores(classifier, grid)
-    blends = fit_blends([[scores] for scores in path], validation.truth, validation.n_independent)
+    blends = fit_blends(path[:, None], validation.truth, validation.n_independent)
     best = int(np.argmin([blend.loss for blend in blends]))
     return _Trial(FeatureModel(candidate.features, classifier.with_setting(grid[best])), path[best], blends[best])
 

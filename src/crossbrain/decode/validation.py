@@ -34,7 +34,7 @@ class Validation:
 
     @property
     def is_possible(self) -> bool:
-        return np.count_nonzero(np.bincount(self.truth)) > 1
+        return len(np.unique(self.truth)) > 1
 
     def held_out_scores(self, score: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> np.ndarray:
         """`score(train, test)` of each fold, joined along the last axis but one in the order of `truth`."""

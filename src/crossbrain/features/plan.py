@@ -171,7 +171,8 @@ def _trial_lengths(runs: Sequence[Run]) -> _Lengths:
         labels.append(run.labelling.label[first])
         scans.append(run.labelling.scan[last] - run.labelling.scan[first] + 1)
     run_scans = np.repeat([run.recording.n_scans for run in runs], [len(found) for found in labels])
-    return _Lengths(*pd.factorize(np.concatenate(labels)), np.concatenate(scans), run_scans)
+    y, classes = pd.factorize(np.concatenate(labels))
+    return _Lengths(y, classes, np.concatenate(scans), run_scans)
 
 
 def stretches(trial: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

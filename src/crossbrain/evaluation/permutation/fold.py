@@ -74,7 +74,7 @@ def _prepared(setup: Setup, split: Split, shuffling: Shuffling) -> Decoder:
 
 
 class FoldSamples:
-    """The comparable samples of a split, whose table also holds `slot` and `unit`, and `train` and `scored` in it.
+    """The comparable samples of a split, whose facts also hold `slot` and `unit`, and `train` and `scored` in it.
 
     `rows` says where the split's training and scored samples are in the shuffling.
     """
