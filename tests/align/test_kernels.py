@@ -19,8 +19,30 @@ def test_polar_equals_the_svd_at_any_rank(seed, n, m, rank, dtype):
     np.testing.assert_allclose(polar(matrix.astype(dtype)), procrustes(np.eye(n), matrix), atol=2e-3)
 
 
+@pytest.mark.parametrize("unit", [1e-12, 1e12])
+@pytest.mark.parametrize(("weakest", "last"), [(1, 1), (0.3, 0), (0.02, 0), (0.02, 1e-4), (0.3, 1e-3), (1e-4, 1e-4)])
+def test_polar_is_right_whether_or_not_iteration_can_reach_it(weakest, last, unit):
+    import torch
+
+    left, right = (np.linalg.qr(np.random.default_rng(n).standard_normal((n, 110)))[0] for n in (140, 110))
+    values = np.r_[np.geomspace(1, weakest, 108), last, last]
+    matrix = (unit * left * values @ right.T).astype("f")
+    for given_matrix in (matrix, torch.tensor(matrix)):
+        np.testing.assert_allclose(polar(given_matrix), left * np.sign(values) @ right.T, atol=2e-4)
+    assert not polar(0 * matrix).any()
+
+
+@given(seeds, st.integers(1, 140), st.sampled_from([np.float32, np.float64]))
+def test_inverse_cholesky_equals_numpys(seed, size, dtype):
+    x = np.random.default_rng(seed).standard_normal((2, 2 * size + 5, size))
+    gram = np.asfortranarray(x.mT @ x)
+    np.testing.assert_allclose(
+        kernels.inverse_cholesky(gram.astype(dtype)), np.linalg.inv(np.linalg.cholesky(gram)), atol=1e-5
+    )
+
+
 def test_polar_of_a_large_matrix():
-    matrix = np.random.default_rng(0).standard_normal((700, 610))
+    matrix = np.random.default_rng(0).standard_normal((700, 610)) * np.geomspace(1, 0.01, 610)
     np.testing.assert_allclose(polar(matrix.astype("f")), procrustes(np.eye(700), matrix), atol=1e-4)
 
 

@@ -111,7 +111,9 @@ def encode_labels(
                 f"labels has shape {given.shape}, but {subject_title(name)} has {len(rows)} rows. "
                 f"Give one label for each row, and None where there is none.{turned}"
             )
-    names = [None if pd.isna(label) else label.item() if isinstance(label, np.generic) else label for label in given]
+    names = [
+        label.item() if isinstance(label, np.generic) else label for label in np.where(pd.isna(given), None, given)
+    ]
     if classes is None:
         classes = sort_labels(set(names) - {None})
     places = {label: place for place, label in enumerate(classes)}

@@ -14,6 +14,7 @@ from crossbrain.align.responses import Responses
 from crossbrain.align.trained import matching_error, matching_gains
 from crossbrain.core import layers
 from crossbrain.core.devices import computing
+from crossbrain.core.linalg import beside, on_device
 from crossbrain.core.training import Learner
 
 if TYPE_CHECKING:
@@ -159,13 +160,14 @@ class SubjectNetworks(Learner):
 
     def _solve(self, features: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """G, every R, and every F R as it is to be scored. Only the fitted rows count."""
-        fitted, mask = features[:, self.fitted], self.mask[:, self.fitted]
-        roots = truncated_whitener(fitted, self.options.penalty * _count(mask), self.options.rank)
+        # On a processor, NumPy's kernels take half the time of PyTorch's.
+        fitted, mask = (on_device(x[:, self.fitted], str(x.device)) for x in (features, self.mask))
+        roots = truncated_whitener(fitted, self.options.penalty * mask.sum(-2)[:, None].clip(1), self.options.rank)
         whitened, goal, taper = fitted @ roots, self.template, None
         if goal is None:
-            rows, taper = incremental_template(whitened, mask.sum(0), self.k)
+            rows, taper = (beside(part, features) for part in incremental_template(whitened, mask.sum(0), self.k))
             goal = rows.new_zeros(features.shape[1], rows.shape[1]).index_copy_(0, self.fitted, rows)
-        maps = roots @ (whitened.mT @ goal[self.fitted])
+        maps = beside(roots @ (whitened.mT @ beside(goal[self.fitted], whitened)), features)
         shared = features @ maps
         if taper is not None and self.options.weighted and len(self.held_out):
             shared *= taper * reciprocal(_mean(shared.square(), self.fitted_mask)) ** 0.5

@@ -28,9 +28,9 @@ def polar(matrix: Array) -> Array:
     # Squaring costs half the digits, so float32 is squared in float64. On small matrices that beats an SVD.
     wide = xp.astype(matrix, xp.float64)
     squares, vectors = psd_eigh(wide.mT @ wide)
-    values = xp.astype(xp.sqrt(squares), matrix.dtype)
-    left = xp.astype(wide @ vectors, matrix.dtype) * reciprocal(values, rounding_level(values))[..., None, :]
-    return left @ xp.astype(vectors, matrix.dtype).mT
+    floor = (8 * xp.finfo(matrix.dtype).eps) ** 2 * squares[..., -1:]
+    root = vectors * reciprocal(squares, floor)[..., None, :] ** 0.25
+    return xp.astype(wide @ (root @ root.mT), matrix.dtype)
 
 
 def _iterated(matrix: Array) -> Array | None:

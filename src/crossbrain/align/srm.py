@@ -51,7 +51,7 @@ def has_settled(before: Array, after: Array) -> bool:
 
 def project(x: Array, template: Array) -> Array:
     """x W, for the W with orthonormal columns that minimises ‖x − template W'‖."""
-    return x @ polar(x.mT @ template)
+    return x @ polar((template.mT @ x).mT)  # this way round, BLAS reads x in order
 
 
 def deterministic_srm(xs: Sequence[Array], present: Sequence[Array], template: Array, n_iter: int) -> Array:
@@ -93,7 +93,7 @@ def probabilistic_srm(
 
 
 def orthogonal_map(responses: Responses, template: Array) -> LinearMap:
-    return LinearMap(responses.expand(polar(responses.compact.mT @ template)))
+    return LinearMap(responses.expand(polar((template.mT @ responses.compact).mT)))
 
 
 class SharedResponseModel(ReducingAligner):
