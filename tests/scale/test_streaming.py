@@ -14,7 +14,7 @@ from scale.on_disk import contents, film, written
 
 import crossbrain as cb
 from crossbrain import align
-from crossbrain.align import calibration, responses, search
+from crossbrain.align import calibration, responses, search, validation
 from crossbrain.core import shelf
 from crossbrain.core.linalg import on_torch
 from crossbrain.decode.cohort import Cohort
@@ -166,8 +166,8 @@ def test_memory_does_not_grow_with_the_subjects(method, tmp_path, as_if_large, m
 
 
 def test_a_resumed_search_scores_nothing_again_but_for_other_data(tmp_path, as_if_large, monkeypatch):
-    data, trials, score = planted(12, (30, 31, 32))[0], [], search.held_out_similarities
-    monkeypatch.setattr(search, "held_out_similarities", lambda *given: trials.append(1) or score(*given))
+    data, trials, score = planted(12, (30, 31, 32))[0], [], validation.Fold.mapped
+    monkeypatch.setattr(validation.Fold, "mapped", lambda *given: trials.append(1) or score(*given))
     with cb.resources(resume=tmp_path):
         first, count = align.AutoAlign().fit_transform(data), len(trials)
         pieces = contents(tmp_path)

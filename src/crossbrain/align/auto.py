@@ -1,22 +1,22 @@
 """The default aligner, which chooses and blends."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from crossbrain.align import checks, search
+from crossbrain.align import checks
 from crossbrain.align.anatomical import Anatomical
 from crossbrain.align.anchored import COPIES_HELD
 from crossbrain.align.base import Aligner
 from crossbrain.align.neighbourhoods import parcellate
+from crossbrain.align.race import TOLERANCE, Pair, Race, Trial
 from crossbrain.align.responses import Responses
-from crossbrain.align.search import Family, Trial
+from crossbrain.align.search import Search, deep_candidates
 from crossbrain.align.streaming import COPIES
-from crossbrain.align.validation import Fold, evidence, is_clearly_better, make_folds
+from crossbrain.align.validation import make_folds
 from crossbrain.align.weighted_cca import WeightedCCA
 from crossbrain.core.errors import check_choice, check_count
 from crossbrain.core.identity import digest
@@ -30,18 +30,18 @@ from crossbrain.core.storable import Storable
 class _Effort:
     """What validation may use: held-out rows of all subjects together, subjects, columns, and rounds of search.
 
-    The costly family is given up once it gains less than `contender` times what the best one does.
+    `tolerance` is that of the `Race`; at 0, no candidate is passed over.
     """
 
     held_out_rows: int
     subjects: int
     columns: int
     rounds: int
-    contender: float
+    tolerance: float
     networks: bool = False
 
 
-EFFORTS = {"quick": _Effort(4_000, 16, 10_000, 1, 0.5), "thorough": _Effort(40_000, 48, 40_000, 3, 0.0, True)}
+EFFORTS = {"quick": _Effort(4_000, 16, 10_000, 1, TOLERANCE), "thorough": _Effort(40_000, 48, 40_000, 3, 0.0, True)}
 # A window with more columns than there are rows makes a map four times the size of its subject's calibration data.
 _LARGEST_DUAL = 1 << 24  # values of one subject, up to which that is allowed
 
@@ -114,12 +114,16 @@ class AutoAlign(Aligner):
         return next((curve for curve in curves if curve is not None), None)
 
     def fit_group(self, group: Sequence[Responses]) -> tuple[Blend, list[list]]:
+        with sharing():  # of the windows that validation has laid out
+            return self._blended(group)
+
+    def _blended(self, group: Sequence[Responses]) -> tuple[Blend, list[list]]:
         common = self.common_columns and len({responses.width for responses in group}) == 1
         chosen, shares, reason = self._validated(group, common)
         members, maps = [], []
         for (aligner, mean_square), share in zip(chosen, shares, strict=True):
             if getattr(aligner, "coordinates", None) is not None:
-                aligner = copy(aligner).set_params(coordinates=np.array(self.coordinates, dtype=float))
+                aligner = aligner.unfitted().set_params(coordinates=np.array(self.coordinates, dtype=float))
             template, own = aligner.solve(group)
             width = aligner.apply_map(own[0], template, group[0].values[:1]).shape[-1]
             gain = (share / (width * mean_square)) ** 0.5 if len(chosen) > 1 else 1.0
@@ -152,15 +156,13 @@ class AutoAlign(Aligner):
     def _validated(self, group: Sequence[Responses], common: bool) -> tuple[list[tuple[Aligner, float]], list, str]:
         """The chosen aligners, each with the mean square of its shared values; their shares; and the reason."""
         sample, places = self._sample(group, common)
-        key = group[0].key and digest([self, [responses.key for responses in group]])
-        if not (folds := make_folds(sample, EFFORTS[self.effort].held_out_rows, key)):
+        effort, key = EFFORTS[self.effort], group[0].key and digest([self, [responses.key for responses in group]])
+        race = Race(make_folds(sample, effort.held_out_rows), effort.tolerance, key)
+        if not race.folds:
             aligner = Anatomical() if common else WeightedCCA(device=self.device)
             return [(aligner, 1.0)], [1.0], "With too few rows to validate a choice"
-        del sample
-        largest = group[0].n_rows if group[0].size > _LARGEST_DUAL else np.inf
-        with sharing():
-            trials, shares, reason = self._choose(folds, common, places, self._deep(group, common, places), largest)
-        return [(trial.aligner, trial.similarities.mean_square) for trial in trials], shares, reason
+        trials, shares, reason = self._choose(race, group, common, places)
+        return [(trial.aligner, trial.mean_square) for trial in trials], shares, reason
 
     def _sample(self, group: Sequence[Responses], common: bool) -> tuple[list[Responses], np.ndarray | None]:
         """The subjects and columns to validate on, and those columns' coordinates."""
@@ -184,64 +186,30 @@ class AutoAlign(Aligner):
         if not EFFORTS[self.effort].networks:
             return []
         widths, coordinates = [responses.width for responses in group], self.coordinates if common else None
-        able = search.deep_candidates(group[0].n_rows, widths, coordinates, self.random_state, self.device)
+        able = deep_candidates(group[0].n_rows, widths, coordinates, self.random_state, self.device)
         return [aligner.set_params(coordinates=places) if aligner.needs_coordinates else aligner for aligner in able]
 
     def _choose(
-        self, folds: list[Fold], common: bool, places: np.ndarray | None, deep: list[Aligner], largest_window: float
+        self, race: Race, group: Sequence[Responses], common: bool, places: np.ndarray | None
     ) -> tuple[list[Trial], list[float], str]:
-        fitted = folds[0].fitted
-        widths, poolable = [responses.width for responses in fitted], common and not fitted[0].is_wide
-        families = [
-            search.functional_family(min(fold.fitted[0].n_rows for fold in folds), widths, poolable, self.device)
-        ]
-        if n_classes := _recurring_classes(folds):
-            families.append(search.labelled_family(n_classes, widths, poolable, self.device))
-        functional = max((self._searched(family, folds) for family in families), key=lambda trial: trial.score)
-        functional = search.unless_beaten(
-            functional, [rival for rival in deep if not rival.needs_common_columns], folds
-        )
+        search, reason = Search(race, EFFORTS[self.effort].rounds, self.device), "Chosen on held-out calibration rows"
+        deep = [Trial(aligner, race) for aligner in self._deep(group, common, places)]
+        functional = search.functional(common)
+        functional = search.unless_beaten(functional, [t for t in deep if not t.aligner.needs_common_columns], 2)
         if not common:
-            return [functional], [1.0], "Chosen on held-out calibration rows"
+            return [functional], [1.0], reason
 
-        plain = Trial.of(Anatomical(), folds)
-        weighted = self._searched(search.weighted_anatomy_family(places, self.device), folds)
-        anatomies = [plain, weighted]
-        if places is not None or largest_window == np.inf:  # without places, the one window holds every column
-            family = search.corrected_anatomy_family(weighted.aligner, fitted[0].n_rows, widths[0], largest_window)
-            anatomies.append(self._searched(family, folds, functional.score))
-        anatomical = max(anatomies, key=lambda trial: trial.score)
-        anatomical = search.unless_beaten(anatomical, [rival for rival in deep if rival.needs_common_columns], folds)
-        trials, shares, gains = _best_blend(anatomical, functional)
-        if not is_clearly_better(gains, plain.gains, 3):
-            return [plain], [1.0], "As nothing clearly beat it on held-out calibration rows"
-        return trials, shares, "Chosen on held-out calibration rows"
-
-    def _searched(self, family: Family, folds: list[Fold], to_beat: float = -np.inf) -> Trial:
-        effort = EFFORTS[self.effort]
-        return search.best_of(family, folds, effort.rounds, effort.contender * to_beat if effort.contender else -np.inf)
+        largest = group[0].n_rows if group[0].size > _LARGEST_DUAL else np.inf
+        anatomical = search.anatomical(functional, places, group[0].width, largest)
+        anatomical = search.unless_beaten(anatomical, [t for t in deep if t.aligner.needs_common_columns], 2)
+        single, pair = search.unless_beaten(functional, [anatomical], 0), Pair(anatomical, functional)
+        gain = race.lead(pair, single, 2) if anatomical.mean_square and functional.mean_square else 0
+        is_blend = gain > 2 * race.worth_having(single)  # it takes two fits, and widens the shared space
+        if not race.lead(pair if is_blend else single, search.plain, 3):
+            return [search.plain], [1.0], "As nothing clearly beat it on held-out calibration rows"
+        return (list(pair.trials), [pair.share, 1 - pair.share], reason) if is_blend else ([single], [1.0], reason)
 
 
 def _narrowed(responses: Responses, columns: np.ndarray) -> Responses:
     part = responses.take(columns)
     return replace(part, source=shelved(part.source))
-
-
-def _recurring_classes(folds: Sequence[Fold]) -> int:
-    """The number of classes, if each fold is fitted on the same two or more, and on several rows of each."""
-    seen = [fold.fitted[0].labels for fold in folds]
-    if seen[0] is None:
-        return 0
-    counts = [np.unique(labels[labels >= 0], return_counts=True)[1] for labels in seen if labels is not None]
-    return min(map(len, counts)) if all(len(count) > 1 and np.median(count) > 1 for count in counts) else 0
-
-
-def _best_blend(first: Trial, second: Trial) -> tuple[list[Trial], list[float], np.ndarray]:
-    """Both trials with their shares if the blend is clearly better than either, else the better one; and the gains."""
-    single = max(first, second, key=lambda trial: trial.score)
-    parts = first.similarities, second.similarities
-    blends = {share: evidence(parts, (share, 1 - share)) for share in (0.05, 0.2, 0.4, 0.6, 0.8, 0.9, 0.96, 0.99)}
-    share = max(blends, key=lambda share: blends[share].mean())
-    if is_clearly_better(blends[share], single.gains, 2) and all(part.mean_square > 0 for part in parts):
-        return [first, second], [share, 1 - share], blends[share]
-    return [single], [1.0], single.gains

@@ -11,6 +11,8 @@ def parcellate(coordinates: np.ndarray, size: int) -> list[np.ndarray]:
     def cut(columns: np.ndarray, n_parcels: int) -> list[np.ndarray]:
         if n_parcels == 1:
             return [np.sort(columns)]
+        if n_parcels == len(columns):
+            return list(np.sort(columns)[:, None])
         centred = coordinates[columns] - coordinates[columns].mean(axis=0)
         axis = np.linalg.eigh(centred.T @ centred)[1][:, -1]
         ordered = columns[np.argsort(centred @ (axis * np.sign(axis[np.abs(axis).argmax()])), kind="stable")]

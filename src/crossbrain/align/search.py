@@ -1,132 +1,119 @@
-"""The candidates of `AutoAlign`, and the walk through their settings."""
+"""The candidates of `AutoAlign`, and the order in which their settings are tried."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from copy import copy
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from crossbrain.align.anatomical import Anatomical
 from crossbrain.align.anchored import AnchoredRidge
 from crossbrain.align.autoencoder import ConvolutionalAutoencoder
 from crossbrain.align.base import Aligner
 from crossbrain.align.deep import DeepHyperalignment
 from crossbrain.align.lattice import grid_indices
+from crossbrain.align.locality import has_local_structure
+from crossbrain.align.race import Pair, Race, Trial
 from crossbrain.align.trained import FEWEST_ROWS
-from crossbrain.align.validation import Fold, Similarities, evidence, held_out_similarities, is_clearly_better
+from crossbrain.align.walk import PENALTIES, Walk
 from crossbrain.align.weighted_cca import COLUMN_WEIGHTS, WeightedCCA
 from crossbrain.core.errors import InputError
-from crossbrain.core.kept import remembered
 
-PENALTIES = (0.02, 0.06, 0.2, 0.5, 1.5, 5.0, 15.0)
+ANCHORS = (0.0, 0.15, 0.4, 0.7, 1.0)
+WINDOW_SIZES = (1800, 600, 200, 70, 25)
 
 
-@dataclass(frozen=True, eq=False)
-class Trial:
-    """An aligner, and how it did on the held-out rows."""
+class Search:
+    """The best candidate of each kind, after `n_rounds` through its settings.
 
-    aligner: Aligner
-    similarities: Similarities
-    gains: np.ndarray
+    If the race has a tolerance, a costly candidate waits for a sign that it could count.
+    """
 
-    @classmethod
-    def of(cls, aligner: Aligner, folds: Sequence[Fold]) -> "Trial":
-        if (key := folds[0].key) is None:
-            similarities = held_out_similarities(aligner, folds)
+    def __init__(self, race: Race, n_rounds: int, device: str) -> None:
+        self.race, self.n_rounds, self.device = race, n_rounds, device
+        self.plain = Trial(Anatomical(), race)
+
+    def functional(self, common: bool) -> Trial:
+        """`WeightedCCA`, which may be by class if labels recur."""
+        fitted = self.race.folds[0].fitted
+        limit = max(1, min(*(fold.fitted[0].n_rows - 1 for fold in self.race.folds), *(r.width for r in fitted)))
+        sizes = sorted({min(2**power, limit) for power in range(1, 9)})
+        poolings = (0.0, 0.3, 1.0) if common and not fitted[0].is_wide else (0.0,)
+        size = min(limit, 64 if limit > 192 else 32 if limit > 64 else 16)
+        best = self._cca(WeightedCCA(size, device=self.device), sizes, poolings)
+        if n_classes := self._recurring_classes():
+            size = min(n_classes - 1, sizes[-1])
+            by_class = self._cca(WeightedCCA(size, by_class=True, device=self.device), [size], poolings)
+            best = self.unless_beaten(best, [by_class], 0)
+        return best
+
+    def anatomical(self, functional: Trial, places: np.ndarray | None, width: int, largest: float) -> Trial:
+        """`Anatomical` or `AnchoredRidge`, whichever goes best with `functional`.
+
+        The subjects have `width` columns in all, and no window may hold more than `largest`.
+        """
+        weighted = self._weighted_anatomy(functional, places)
+        best = self.unless_beaten(self.plain, [weighted], 0)
+        fitted, is_quick = self.race.folds[0].fitted, self.race.tolerance > 0
+        if places is not None and (not is_quick or has_local_structure(fitted, places)):
+            sizes = [size for size in WINDOW_SIZES if size <= max(WINDOW_SIZES[-1], min(largest, 3 * len(places)))]
+        elif width <= largest and (not is_quick or best.score > 0.9 * functional.score):
+            sizes = [width]  # a regression on all columns adds little to CCA's, except where anatomy is as good
         else:
-            fields = remembered(lambda: (key, aligner), lambda: vars(held_out_similarities(aligner, folds)))
-            similarities = Similarities(**fields)
-        return cls(aligner, similarities, evidence([similarities]))
+            return best
+        corrected = self._corrected_anatomy(weighted, sizes, functional)
+        # A regression has more rows in the end than in a fold, so it wins a tie.
+        return best if self.race.lead(Pair(best, functional), corrected.leader, 1) else corrected.best
 
-    @property
-    def score(self) -> float:
-        return float(self.gains.mean())
+    def unless_beaten(self, best: Trial, rivals: Sequence[Trial], n_errors: float) -> Trial:
+        """`best`, or a rival that gains this many standard errors on it."""
+        for rival in rivals:
+            best = rival if self.race.lead(rival, best, n_errors) else best
+        return best
 
+    def _cca(self, start: WeightedCCA, sizes: Sequence[int], poolings: Sequence[float]) -> Trial:
+        walk = Walk(start, self.race)
+        for _ in range(self.n_rounds):
+            walk.along("n_components", sizes, 0.5)
+            walk.along("penalty", PENALTIES, 0.5)
+            walk.along("pooling", poolings)
+            walk.along("level_rows", (False, True))
+            # These come last, as they double the cost of a trial. Where they change much, fewer components may do.
+            if walk.along("column_weights", COLUMN_WEIGHTS) > 10 * self.race.worth_having(walk.best):
+                walk.along("n_components", sizes, 2)
+        return walk.best
 
-@dataclass(frozen=True, eq=False)
-class Family:
-    """An aligner to start from, and the values to try for its parameters, which are taken in this order.
+    def _recurring_classes(self) -> int:
+        """The number of classes, if each fold is fitted on two or more, and on several rows of each."""
+        seen = [fold.fitted[0].labels for fold in self.race.folds[: self.race.n_first]]
+        if seen[0] is None:
+            return 0
+        counts = [np.unique(labels[labels >= 0], return_counts=True)[1] for labels in seen if labels is not None]
+        return min(map(len, counts)) if all(len(count) > 1 and np.median(count) > 1 for count in counts) else 0
 
-    A tuple is a scale, walked from the current value for as long as that helps; every entry of a list is tried.
-    """
+    def _weighted_anatomy(self, functional: Trial, places: np.ndarray | None) -> Trial:
+        walk, tolerance = Walk(AnchoredRidge(places, penalty=None, device=self.device), self.race), self.race.tolerance
+        in_row_means = np.mean([np.mean(r.values.mean(axis=1) ** 2) for r in self.race.folds[0].fitted])  # of variance
+        if in_row_means > tolerance and walk.along("centre_rows", (False, True), 2):
+            walk.along("flatten", (0.0, 0.25, 0.5), 0)  # the strongest pattern did harm, and so may the next
+        elif not tolerance or walk.best.score > functional.score:
+            walk.along("flatten", (0.0, 0.25, 0.5))
+        return walk.best
 
-    start: Aligner
-    choices: Mapping[str, Sequence[Any]]
-
-
-def best_of(family: Family, folds: Sequence[Fold], n_rounds: int, least: float) -> Trial:
-    """The best trial that changing one parameter at a time leads to.
-
-    A step along a scale must gain one standard error, and another kind of model two, so ties keep the simpler one.
-    The search ends early if walking a scale leaves the score under `least`.
-    """
-    best = Trial.of(family.start, folds)
-    tried = {tuple(getattr(best.aligner, name) for name in family.choices)}
-
-    def attempt(name: str, value: Any, n_errors: float) -> bool:
-        nonlocal best
-        aligner = copy(best.aligner).set_params(**{name: value})
-        if (key := tuple(getattr(aligner, name) for name in family.choices)) in tried:
-            return False
-        tried.add(key)
-        trial = Trial.of(aligner, folds)
-        if better := is_clearly_better(trial.gains, best.gains, n_errors):
-            best = trial
-        return better
-
-    for name, values in [*family.choices.items()] * n_rounds:
-        if isinstance(values, list):
-            for value in values:
-                attempt(name, value, 2)
-            continue
-        place = values.index(getattr(best.aligner, name))
-        for onward in (values[place + 1 :], values[:place][::-1]):
-            all(attempt(name, value, 1) for value in onward)
-            if getattr(best.aligner, name) != values[place]:
-                break
-        if best.score < least:
-            break
-    return best
-
-
-def functional_family(n_rows: int, widths: Sequence[int], poolable: bool, device: str) -> Family:
-    limit = max(1, min(n_rows - 1, *widths))
-    sizes = tuple(sorted({min(2**power, limit) for power in range(1, 9)}))
-    choices = {
-        "n_components": sizes,
-        "penalty": PENALTIES,
-        "column_weights": list(COLUMN_WEIGHTS),
-        "level_rows": [False, True],
-        "pooling": (0.0, 0.3, 1.0) if poolable else (0.0,),
-    }
-    return Family(WeightedCCA(min(16, limit), device=device), choices)
-
-
-def labelled_family(n_classes: int, widths: Sequence[int], poolable: bool, device: str) -> Family:
-    choices = dict(functional_family(n_classes, widths, poolable, device).choices)
-    return Family(
-        WeightedCCA(choices.pop("n_components")[-1], by_class=True, device=device), {"column_weights": []} | choices
-    )
-
-
-def weighted_anatomy_family(coordinates: np.ndarray | None, device: str) -> Family:
-    return Family(
-        AnchoredRidge(coordinates, penalty=None, device=device),
-        {"centre_rows": [False, True], "flatten": (0.0, 0.25, 0.5)},
-    )
-
-
-def corrected_anatomy_family(weighted: Aligner, n_rows: int, width: int, largest: float) -> Family:
-    """The ridge correction, added to the best weighted anatomy, in windows of no more than `largest` columns."""
-    local = getattr(weighted, "coordinates", None) is not None
-    # A window costs the cube of its smaller side, so long recordings start with a smaller one.
-    first, penalty = (200, 0.5) if n_rows < 100 else (70, 1.5)
-    sizes = tuple(
-        size for size in (25, 70, 200, 600, 1800) if size == first or (local and size < 3 * width and size <= largest)
-    )
-    choices = {"anchor": (0.0, 0.15, 0.4, 0.7, 1.0), "size": sizes, "penalty": PENALTIES}
-    return Family(copy(weighted).set_params(penalty=penalty, size=first), choices)
+    def _corrected_anatomy(self, weighted: Trial, sizes: Sequence[int], functional: Trial) -> Walk:
+        # Windows start far from the number of rows, where a regression overfits most: on the side that costs less.
+        n_rows = self.race.folds[0].fitted[0].n_rows
+        size, penalty = (min(20 * n_rows, 600), 0.5) if n_rows < 100 else (70, 1.5)
+        size = min(sizes, key=lambda other: abs(np.log(other / size)))
+        start = weighted.aligner.unfitted().set_params(size=size, penalty=penalty)
+        walk = Walk(start, self.race, functional)
+        walk.along("anchor", ANCHORS)
+        adds_nothing = walk.leader.score < functional.score + 2 * self.race.worth_having(functional)
+        for _ in range(0 if self.race.tolerance and adds_nothing else self.n_rounds):
+            for name, scale in (("size", sizes), ("penalty", PENALTIES)):
+                if walk.along(name, scale, 2):  # two standard errors, as they are hard to tell apart on few rows
+                    walk.along("anchor", ANCHORS)
+        return walk
 
 
 def deep_candidates(
@@ -142,10 +129,3 @@ def deep_candidates(
                 grid_indices(np.asarray(coordinates, dtype=float))
             candidates += [aligner] * (n_rows >= FEWEST_ROWS)
     return candidates
-
-
-def unless_beaten(best: Trial, rivals: Sequence[Aligner], folds: Sequence[Fold]) -> Trial:
-    """`best`, or a rival that gains two standard errors on it."""
-    for trial in (Trial.of(rival, folds) for rival in rivals):
-        best = trial if is_clearly_better(trial.gains, best.gains, 2) else best
-    return best

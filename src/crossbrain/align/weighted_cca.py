@@ -4,20 +4,22 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from crossbrain.align.cca import cca_template, fading
-from crossbrain.align.kernels import inverse_cholesky, joint_svd, reciprocal, ridge, with_ridge
+from crossbrain.align.kernels import inverse_cholesky, joint_svd, reciprocal, solve_ridged, sum_of_squares, with_ridge
 from crossbrain.align.maps import LinearMap
 from crossbrain.align.reduced import ReducingAligner
 from crossbrain.align.responses import Responses
-from crossbrain.align.streaming import each, each_as_task
+from crossbrain.align.streaming import each, each_reduced
+from crossbrain.align.validation import Fold
+from crossbrain.align.weighting import centred, column_weights, row_levels
 from crossbrain.core.errors import check_choice, check_number
-from crossbrain.core.linalg import Array, identity_like, to_numpy
+from crossbrain.core.linalg import Array, identity_like, namespace, to_numpy, uses_torch
 from crossbrain.core.shelf import shelved
 from crossbrain.core.storable import Storable
 
 COLUMN_WEIGHTS = ("equal", "noise", "signal")
+_REHEARSED = 128  # components of a template in validation, of which trials take the first
 
 
 @dataclass(frozen=True, eq=False)
@@ -33,45 +35,26 @@ class WeightedTemplate(Storable):
 
 @dataclass(frozen=True, eq=False)
 class _Weighted(Storable):
-    """What is needed of a subject's weighted responses X, so that wide ones need not be kept.
+    """What is needed of a subject's responses X with weighted columns, so that wide ones need not be kept.
 
-    `compact` and `power` are X's. Weights on a compact that is not X itself are, through `dual`, weights on the
-    subject's unweighted rows. `whitener` is the A with A A' = (X'X + P)⁻¹ for the `penalty` matrix P.
+    `rows` is X, in a basis of its own rows if those are few; weights on that are, through `dual`, weights on the rows.
+    Maps are fitted to `compact`, which is `rows` after any levelling; `gram` and `power` are its own. `whitener` is the
+    A with A A' = (gram + P)⁻¹ for the `penalty` matrix P.
     """
 
-    compact: Array
-    power: Array
+    rows: Array
     dual: Array | None
     column_weights: Array
+    compact: Array = None
+    gram: Array = None
+    power: Array = None
     whitener: Array = None
     penalty: Array = None
 
-
-def _centred(rows: Array, responses: Responses) -> Array:
-    """Less their mean over the rows that the subject has, and 0 in the others."""
-    rows = rows - responses.mask.T @ rows / int(responses.present.sum())
-    rows *= responses.mask
-    return rows
-
-
-def explained_share(responses: Responses, design: Array) -> np.ndarray:
-    """The R² of each standardised column on the columns of `design`."""
-    design = _centred(design, responses)
-    explained = to_numpy(inverse_cholesky(with_ridge(design.T @ design)) @ (design.T @ responses.values))
-    return np.clip(np.sum(explained**2, axis=0) / int(responses.present.sum()), 0, 1)
-
-
-def degrees_of_freedom(responses: Responses) -> int:
-    """The rows less one, or less still where wide data show that means were removed run by run."""
-    rank = np.linalg.matrix_rank(to_numpy(responses.compact), rtol=1e-3) if responses.is_wide else responses.n_rows
-    return int(np.clip(rank, 1, responses.present.sum() - 1))
-
-
-def shrunk_shares(shares: np.ndarray, live: np.ndarray, n_regressors: int, freedom: int) -> np.ndarray:
-    """R² values pulled toward their mean, by the part of their variance that noise alone would give (a beta law)."""
-    chance = min(1, n_regressors / freedom)
-    noise, mean, variance = 2 * chance * (1 - chance) / (freedom + 2), shares[live].mean(), shares[live].var()
-    return mean + (shares - mean) * (1 - noise / variance if variance > noise else 0)
+    def in_basis(self, responses: Responses, new: np.ndarray) -> Array:
+        """Other rows of the subject, in the form of `rows`."""
+        new = responses.like(new) * self.column_weights
+        return new if self.dual is None else (new * self.column_weights) @ responses.values.T @ self.dual
 
 
 class WeightedCCA(ReducingAligner):
@@ -131,48 +114,80 @@ class WeightedCCA(ReducingAligner):
         details = [f"{len(template.taper)} components", f"penalty {self.penalty:g}", *filter(options.get, options)]
         return f"{self.title} ({', '.join(details)})"
 
-    def fit_forward(self, group: Sequence[Responses]) -> tuple[WeightedTemplate, list[LinearMap]]:
-        return self.fit_group(group, way_back=False)
+    def fit_group(self, group: Sequence[Responses]) -> tuple[WeightedTemplate, list[LinearMap]]:
+        guide, k = None, self.count_components(group)
+        for _ in range(1 + (self.column_weights != "equal")):
+            parts, prior = self._whitened(group, self._levelled_group(group, self._weighted_group(group, guide)))
+            template = self._template(self._components(group, parts, k), k, guide, prior, parts)
+            guide = template.rows
+        return template, self.each_map(lambda i: self._map(group[i], parts[i], template), group, template)
 
-    def fit_group(self, group: Sequence[Responses], way_back: bool = True) -> tuple[WeightedTemplate, list[LinearMap]]:
-        template, weighted = self._fit_template(group, None)
+    def rehearse(self, fold: Fold) -> np.ndarray:
+        """The held-out rows in the shared space. Trials share all the work that their settings leave alone."""
+        group = [responses.on(self.device) for responses in fold.fitted] if uses_torch(self.device) else fold.fitted
+        guide, k = None, self.count_components(group)
+        settings, n_made = (self.level_rows, self.penalty, self.pooling), max(k, _REHEARSED)
+        weighting: tuple = ()
+
+        def weighted() -> tuple[list[_Weighted], list[Array]]:
+            parts = self._weighted_group(group, guide)
+            return parts, each(lambda i: parts[i].in_basis(group[i], fold.held_out[i].values), group)
+
+        def levelled() -> list[_Weighted]:
+            return self._levelled_group(group, fold.stage("weighted", weighting, weighted)[0])
+
+        def whitened() -> tuple[list[_Weighted], Array | None]:
+            parts = fold.stage("levelled", (weighting, self.level_rows), levelled)
+            return fold.stage("whitened", (weighting, settings), lambda: self._whitened(group, parts))
+
+        def components() -> tuple[Array, Array]:
+            key = weighting, settings, self.by_class, n_made
+            return fold.stage("components", key, lambda: self._components(group, whitened()[0], n_made), 16)
+
         if self.column_weights != "equal":
-            template, weighted = self._fit_template(group, template.rows)
-        if template.prior is not None:
-            template = replace(template, mean_map=sum(self._weights(own, template) for own in weighted) / len(group))
-        maps = self.each_map(
-            lambda i: self._map(group[i], weighted[i], template, way_back), group, (template, way_back)
-        )
-        return template, maps
+            guide = components()[0][:, :k]
+            weighting, n_made = (self.column_weights, settings, self.by_class, k), k
+        (parts, prior), held_out = whitened(), fold.stage("weighted", weighting, weighted)[1]
+        template = self._template(components(), k, guide, prior, parts)
+        weights = (self._unit_weights(own, r, template)[0] for own, r in zip(parts, group, strict=True))
+        return np.stack([to_numpy(rows @ own * template.taper) for rows, own in zip(held_out, weights, strict=True)])
 
     def fit_map(self, responses: Responses, template: WeightedTemplate) -> LinearMap:
-        own = self._factored(self._weighted(responses, template.guide), responses, template.prior)
-        return self._map(responses, own, template)
+        own = self._levelled(self._weighted(responses, template.guide), responses)
+        return self._map(responses, self._factored(own, responses, template.prior), template)
 
-    def _fit_template(
-        self, group: Sequence[Responses], guide: Array | None
-    ) -> tuple[WeightedTemplate, list[_Weighted]]:
-        def weighted(i: int) -> _Weighted:
-            return self._weighted(group[i], guide)
+    def _weighted_group(self, group: Sequence[Responses], guide: Array | None) -> list[_Weighted]:
+        return each_reduced(lambda i: self._weighted(group[i], guide), group, (self, guide))
 
-        if group[0].is_wide and group[0].device is None:
-            parts = each_as_task(weighted, group, (self, guide), "Weighting subjects")
-        else:
-            parts = each(weighted, group)
+    def _levelled_group(self, group: Sequence[Responses], parts: list[_Weighted]) -> list[_Weighted]:
+        return each(lambda i: self._levelled(parts[i], group[i]), group)
+
+    def _whitened(self, group: Sequence[Responses], parts: list[_Weighted]) -> tuple[list[_Weighted], Array | None]:
+        """The parts with their whiteners, and the prior that is in those."""
         prior = None
         if self.pooling and not group[0].is_wide:
-            moments = (own.compact.T @ own.compact / int(r.present.sum()) for own, r in zip(parts, group, strict=True))
+            moments = (own.gram / int(r.present.sum()) for own, r in zip(parts, group, strict=True))
             prior = self.pooling * sum(moments) / len(group)
-        parts = each(lambda i: self._factored(parts[i], group[i], prior), group, 1)
+        return each(lambda i: self._factored(parts[i], group[i], prior), group, 1), prior
+
+    def _components(self, group: Sequence[Responses], parts: list[_Weighted], k: int) -> tuple[Array, Array]:
+        """The first k time courses, or as many as there are, and the eigenvalues of one more."""
         whitened = [shelved(own.compact @ own.whitener) for own in parts]
-        k, classes = self.count_components(group), self._classes(group[0])
-        if classes is None:
+        if (classes := self._classes(group[0])) is None:
             rows, strengths = cca_template(whitened, [responses.mask for responses in group], k + 1)
-        else:
-            k = min(k, classes.shape[1] - 1)
-            codes, values = joint_svd([classes.T @ x for x in whitened], k + 1)
-            rows, strengths = classes @ codes * len(classes) ** 0.5, values**2
-        return WeightedTemplate(rows[:, :k], fading(strengths, k), guide, prior), parts
+            return rows[:, :k], strengths
+        k = min(k, classes.shape[1] - 1)
+        codes, values = joint_svd([classes.T @ x for x in whitened], k + 1)
+        return classes @ codes[:, :k] * len(classes) ** 0.5, values**2
+
+    def _template(
+        self, components: tuple[Array, Array], k: int, guide: Array | None, prior: Array | None, parts: list[_Weighted]
+    ) -> WeightedTemplate:
+        rows, strengths = components[0][:, :k], components[1]
+        template = WeightedTemplate(rows, fading(strengths, rows.shape[1]), guide, prior)
+        if prior is None:
+            return template
+        return replace(template, mean_map=sum(self._weights(own, template) for own in parts) / len(parts))
 
     def _classes(self, responses: Responses) -> np.ndarray | None:
         """Orthonormal indicators of the classes, if the template is by class and there are at least two."""
@@ -183,40 +198,35 @@ class WeightedCCA(ReducingAligner):
 
     def weigh(self, responses: Responses, guide: Array | None) -> tuple[Responses, Array, Array | None]:
         """The responses with their rows and columns weighted, and the weights of the columns and of the rows."""
-        if guide is None and not self.level_rows:
-            return responses, responses.like(np.ones(responses.width)), None
-        values, live, levels = responses.values, to_numpy(responses.live[0]) > 0, None
-        weights = np.ones(responses.width)
-        if guide is not None and live.any():
-            shares = explained_share(responses, guide)
-            weights = live / (1.05 - shares)
-            if self.column_weights == "signal" and shares.any():
-                weights *= shrunk_shares(shares, live, guide.shape[1], degrees_of_freedom(responses))
-            weights = np.sqrt(weights * reciprocal(weights.sum(keepdims=True) / live.sum()))
-        column_weights = responses.like(weights)
-        values = values * column_weights
-        if self.level_rows:
-            sizes = to_numpy(array_namespace(values).var(values, axis=1))
-            usual = sizes[responses.present].mean()
-            levels = responses.like(np.sqrt(usual / np.maximum(sizes, usual / 10)) if usual else sizes + 1)[:, None]
-            values *= levels
-            values = _centred(values, responses)
-        return Responses(values, responses.present), column_weights, levels
+        weighted, weights = self._by_column(responses, guide)
+        if not self.level_rows:
+            return weighted, weights, None
+        levels = row_levels(responses, weighted.values, weights)
+        return Responses(centred(weighted.values * levels, responses), responses.present), weights, levels
+
+    def _by_column(self, responses: Responses, guide: Array | None) -> tuple[Responses, Array]:
+        if guide is None:
+            return responses, responses.like(np.ones(responses.width))
+        weights = column_weights(responses, guide, self.column_weights == "signal")
+        return Responses(responses.values * weights, responses.present), weights
 
     def _weighted(self, responses: Responses, guide: Array | None) -> _Weighted:
-        weighted, column_weights, levels = self.weigh(responses, guide)
-        dual = weighted.factors[1] if weighted.is_wide else None
-        if dual is not None and levels is not None:
-            dual = levels * _centred(dual, responses)
-        return _Weighted(weighted.compact, weighted.power, dual, column_weights)
+        weighted, weights = self._by_column(responses, guide)
+        return _Weighted(weighted.compact, weighted.factors[1] if weighted.is_wide else None, weights)
+
+    def _levelled(self, own: _Weighted, responses: Responses) -> _Weighted:
+        compact = own.rows
+        if self.level_rows:
+            compact = centred(compact * row_levels(responses, compact, own.column_weights), responses)
+        rank = namespace(compact).clip(responses.n_live, 1, int(responses.present.sum()))
+        return replace(own, compact=compact, gram=compact.T @ compact, power=sum_of_squares(compact) / rank)
 
     def _factored(self, own: _Weighted, responses: Responses, prior: Array | None) -> _Weighted:
-        gram = own.compact.T @ own.compact
-        penalty = self.penalty * own.power * identity_like(gram)
+        penalty = self.penalty * own.power * identity_like(own.gram)
         if prior is not None:
             penalty += int(responses.present.sum()) * prior
-        whitener = inverse_cholesky(with_ridge(gram + penalty)).T
-        return replace(own, whitener=whitener, penalty=None if prior is None else penalty)
+        whitener = inverse_cholesky(with_ridge(own.gram + penalty)).T
+        return replace(own, gram=None, whitener=whitener, penalty=None if prior is None else penalty)
 
     @staticmethod
     def _weights(own: _Weighted, template: WeightedTemplate) -> Array:
@@ -225,14 +235,17 @@ class WeightedCCA(ReducingAligner):
             pull += own.penalty @ template.mean_map
         return own.whitener @ (own.whitener.T @ pull)
 
-    def _map(
-        self, responses: Responses, own: _Weighted, template: WeightedTemplate, way_back: bool = True
-    ) -> LinearMap:
-        values, weights, column_weights = responses.values, self._weights(own, template), own.column_weights[:, None]
+    def _unit_weights(self, own: _Weighted, responses: Responses, template: WeightedTemplate) -> tuple[Array, Array]:
+        """The weights on `own.rows` that give each component unit variance, and the rows so mapped."""
+        mapped = own.rows @ (weights := self._weights(own, template))
+        gain = reciprocal(namespace(mapped).sum(mapped**2, axis=0) / int(responses.present.sum())) ** 0.5
+        return weights * gain, mapped * gain
+
+    def _map(self, responses: Responses, own: _Weighted, template: WeightedTemplate) -> LinearMap:
+        by_column = own.column_weights[:, None]
+        weights, mapped = self._unit_weights(own, responses, template)
+        weights = weights * template.taper
         if own.dual is not None:
-            weights = column_weights * (values.T @ (own.dual @ weights))
-        weights = weights * column_weights
-        mapped = values @ weights
-        gain = reciprocal(array_namespace(mapped).sum(mapped**2, axis=0) / int(responses.present.sum())) ** 0.5
-        patterns = ridge(mapped * gain, values, 1e-4 * len(values)).T * reciprocal(template.taper) if way_back else None
-        return LinearMap(weights * gain * template.taper, patterns)
+            weights = by_column * responses.mixed(own.dual @ weights)
+        back = solve_ridged(mapped.T @ mapped, mapped.T, 1e-4 * responses.n_rows).T * reciprocal(template.taper)
+        return LinearMap(weights * by_column, responses.mixed(back))

@@ -1,13 +1,12 @@
 """Ridge regression from the columns around each small tile of columns to the tile's own."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from crossbrain.align.kernels import mean_eigenvalue, reciprocal, solve_ridged
 from crossbrain.align.neighbourhoods import padded, parcellate
-from crossbrain.align.responses import gather
 from crossbrain.core.linalg import Array, on_device, psd_eigh, to_numpy
 from crossbrain.core.shelf import shelved
 from crossbrain.core.storable import Storable
@@ -29,6 +28,10 @@ def smoothing_weights(coordinates: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each column's nearest neighbours, and weights for a mean over them."""
     members, weights = gaussian_neighbours(coordinates, coordinates, 27)
     return members, (weights / weights.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+def _solved(gram: Array, target: Array, penalty: float) -> Array:
+    return solve_ridged(gram, target, penalty * mean_eigenvalue(gram))
 
 
 @dataclass(frozen=True, eq=False)
@@ -63,10 +66,9 @@ class Windows(Storable):
         """Ridge regression in each window, with `penalty` times the window's mean squared singular value."""
         dual, coefficients = len(x) < self.members.shape[1], []
         for batch, near in self._batches(x, len(x), device):
-            wanted = on_device(gather(target, self.tiles[batch]), device)
+            wanted = on_device(self._tiled(target, batch), device)
             gram = near @ near.mT if dual else near.mT @ near
-            solved = solve_ridged(gram, wanted if dual else near.mT @ wanted, penalty * mean_eigenvalue(gram))
-            coefficients.append(to_numpy(solved))
+            coefficients.append(to_numpy(_solved(gram, wanted if dual else near.mT @ wanted, penalty)))
         return WindowMap(np.concatenate(coefficients), x if dual else None)
 
     def predict(self, fitted: WindowMap, x: np.ndarray) -> np.ndarray:
@@ -74,6 +76,22 @@ class Windows(Storable):
             return self._joined([near @ fitted.coefficients[batch] for batch, near in self._batches(x, len(x))])
         pairs = zip(*(self._batches(rows, len(x) + len(fitted.anchors)) for rows in (x, fitted.anchors)), strict=True)
         return self._joined([near @ anchors.mT @ fitted.coefficients[batch] for (batch, near), (_, anchors) in pairs])
+
+    def forecast(
+        self, x: np.ndarray, targets: Sequence[np.ndarray], penalty: float, device: str = "cpu"
+    ) -> list[np.ndarray]:
+        """For each target, which covers the first rows of x, what `regress` on those would `predict` for the rest."""
+        n_rows, parts = len(targets[0]), []
+        for batch, both in self._batches(x, len(x), device):
+            near = both[:, :n_rows]
+            wanted = on_device(np.concatenate([self._tiled(target, batch) for target in targets], axis=-1), device)
+            if n_rows < self.members.shape[1]:
+                products = both @ near.mT
+                found = _solved(products[:, :n_rows], products[:, n_rows:].mT, penalty).mT @ wanted
+            else:
+                found = both[:, n_rows:] @ _solved(near.mT @ near, near.mT @ wanted, penalty)
+            parts.append(np.split(to_numpy(found), len(targets), axis=-1))
+        return [self._joined(own) for own in zip(*parts, strict=True)]
 
     def whitening(self, mean: np.ndarray, device: str = "cpu") -> Callable[[np.ndarray], np.ndarray]:
         """The linear map that evens out the patterns of `mean` in each window, and gives it unit variance.
@@ -91,13 +109,13 @@ class Windows(Storable):
                 cuts.append((vectors * (1 - 1 / root)) @ vectors.mT)
             else:
                 cut_by_square = unit / (_WHITENING_FLOOR * root * (1 + root))  # (1 − 1 / root) / squares, safe at 0
-                own = on_device(gather(mean, self.tiles[batch]), device)
+                own = on_device(self._tiled(mean, batch), device)
                 cuts.append((vectors * cut_by_square) @ (vectors.mT @ (near.mT @ own)))
         cut = shelved(np.concatenate([to_numpy(part) for part in cuts]))
 
         def mix(rows: np.ndarray) -> np.ndarray:
             if dual:
-                return rows - self._joined([cut @ gather(rows, self.tiles)])
+                return rows - self._joined([cut @ self._tiled(rows, slice(None))])
             return rows - self.predict(WindowMap(cut, None), rows)
 
         gain = 1 / (float(np.std(mix(mean))) or 1)
@@ -105,14 +123,27 @@ class Windows(Storable):
 
     def _batches(self, x: np.ndarray, n_rows: int, device: str | None = None) -> Iterator[tuple[slice, Array]]:
         """The weighted (windows, rows, size) values of x, in batches sized for `n_rows`."""
+        if self._is_whole:
+            yield slice(None), x[None] if device is None else on_device(x[None], device)
+            return
         step, by_column = max(1, _BATCH_VALUES // (n_rows * self.members.shape[1])), np.ascontiguousarray(x.T)
         for batch in (slice(start, start + step) for start in range(0, len(self.members), step)):
             near = np.take(by_column, self.members[batch], axis=0)
             near *= self.roots[batch, :, None]
             yield batch, near.mT if device is None else on_device(near, device).mT
 
-    def _joined(self, parts: list[np.ndarray]) -> np.ndarray:
-        by_tile, real = np.concatenate(parts).mT, self.tiles >= 0
-        by_column = np.empty((real.sum(), by_tile.shape[-1]), by_tile.dtype)
-        by_column[self.tiles[real]] = by_tile[real]
-        return by_column.T
+    @property
+    def _is_whole(self) -> bool:
+        """Whether one window holds all columns, so that nothing need be gathered."""
+        return len(self.tiles) == 1
+
+    def _tiled(self, rows: np.ndarray, batch: slice) -> np.ndarray:
+        """The (tiles, rows, size) values. Padding repeats a column, and `_joined` drops what is made of it."""
+        return rows[None] if self._is_whole else np.take(rows, self.tiles[batch], axis=1).swapaxes(0, 1)
+
+    def _joined(self, parts: Sequence[np.ndarray]) -> np.ndarray:
+        if self._is_whole:
+            return parts[0][0]
+        by_tile, places = np.concatenate(parts).swapaxes(0, 1), np.empty(self.tiles.max() + 2, np.intp)
+        places[self.tiles.ravel()] = np.arange(self.tiles.size)  # padding goes to the spare last place
+        return np.take(by_tile.reshape(len(by_tile), self.tiles.size), places[:-1], axis=1)
