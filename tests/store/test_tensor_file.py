@@ -3,6 +3,7 @@ import pytest
 import safetensors.numpy
 
 from crossbrain.core.checksums import Crc32
+from crossbrain.core.models import read_model, write_model
 from crossbrain.core.tensor_file import read_arrays, write_arrays
 
 ARRAYS = {kind: np.arange(6).reshape(2, 3).astype(kind) for kind in ("?", "u1", "i2", ">i4", "i8", "f2", "f4", "f8")}
@@ -26,3 +27,10 @@ def test_any_changed_missing_or_added_byte_is_found(tmp_path):
         (path := tmp_path / str(number)).write_bytes(content)
         with pytest.raises((ValueError, LookupError, TypeError)):
             read_arrays(path, Crc32(), checksum)
+
+
+def test_a_model_keeps_its_arrays_as_they_lay(tmp_path):
+    values = np.arange(24.0).reshape(2, 3, 4)
+    write_model(arrays := [values, values.T, values[:, ::2].T, values.transpose(1, 0, 2)], tmp_path)
+    np.testing.assert_equal(found := read_model(tmp_path), arrays)
+    assert [np.isfortran(array) for array in found] == [False, True, False, False]

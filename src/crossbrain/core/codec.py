@@ -19,9 +19,14 @@ LAYERS_WITH_STORABLES = ("core", "features", "decode", "align", "io", "evaluatio
 
 
 class TreeEncoder:
-    """Turns objects into trees whose every node is a JSON scalar, a list, or `{kind: content}`."""
+    """Turns objects into trees whose every node is a JSON scalar, a list, or `{kind: content}`.
 
-    def __init__(self) -> None:
+    With `transposing`, an array that lies column by column is stored as its transpose, and so is not copied.
+    Version 1 of the formats does not know that.
+    """
+
+    def __init__(self, transposing: bool = False) -> None:
+        self._transposing = transposing
         self.arrays: dict[str, np.ndarray] = {}
         self._keys: dict[int, tuple[str, np.ndarray]] = {}  # holds the array too, so that its id is not reused
 
@@ -41,7 +46,7 @@ class TreeEncoder:
             case np.ndarray() if value.dtype.kind in "OU":
                 return {"items": [self.encode(value.ravel().tolist()), value.shape, value.dtype.kind]}
             case np.ndarray():
-                return {"array": self._key(value)}
+                return self._array(value)
             case pd.DataFrame():
                 table = {"table": self.encode({name: column.to_numpy() for name, column in value.items()})}
                 texts = [name for name, dtype in value.dtypes.items() if isinstance(dtype, pd.StringDtype)]
@@ -60,13 +65,14 @@ class TreeEncoder:
             "Give features, classifiers and aligners by name, or as crossbrain's own objects."
         )
 
-    def _key(self, array: np.ndarray) -> str:
+    def _array(self, array: np.ndarray) -> dict[str, str]:
+        transposed = self._transposing and np.isfortran(array)
         if id(array) not in self._keys:
-            key = str(len(self.arrays))
+            key, rows = str(len(self.arrays)), array.T if transposed else array
             self._keys[id(array)] = key, array
             # safetensors writes the buffer as it lies, which would scramble a transposed or sliced array.
-            self.arrays[key] = array if array.flags.c_contiguous else shelved(np.array(about_to_read(array), order="C"))
-        return self._keys[id(array)][0]
+            self.arrays[key] = rows if rows.flags.c_contiguous else shelved(np.array(about_to_read(rows), order="C"))
+        return {"transposed" if transposed else "array": self._keys[id(array)][0]}
 
 
 def decode(node: Any, arrays: Mapping[str, np.ndarray]) -> Any:
@@ -81,6 +87,8 @@ def decode(node: Any, arrays: Mapping[str, np.ndarray]) -> Any:
             return float(content)
         case "array":
             return arrays[content]
+        case "transposed":
+            return arrays[content].T
         case "items":
             items, shape, dtype_kind = content
             flat = np.fromiter(decode(items, arrays), dtype=object).reshape(shape)

@@ -55,7 +55,7 @@ def keep(path: Path | None, answer: Value) -> Value:
     """Writes the answer, and returns it as `recall` would, so that an unbroken job equals a resumed one."""
     if path is None:
         return answer
-    encoder = TreeEncoder()
+    encoder = TreeEncoder(transposing=True)
     try:
         tree = encoder.encode(answer)
     except ResourceError:

@@ -20,7 +20,7 @@ _ARRAY_CHECKSUMS: dict[int, tuple[str, Any]] = {1: ("arrays_sha256", hashlib.sha
 
 
 def write_model(fitted: Any, folder: Path) -> None:
-    encoder, (key, kind) = TreeEncoder(), _ARRAY_CHECKSUMS[MODEL_VERSION]
+    encoder, (key, kind) = TreeEncoder(transposing=True), _ARRAY_CHECKSUMS[MODEL_VERSION]
     tree = encoder.encode(fitted)
     description = {
         "format_version": MODEL_VERSION,
