@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from threadpoolctl import threadpool_info
-
 from crossbrain.core.errors import InputError, unknown
 
 PRECISIONS = ("auto", "float32", "bfloat16")
@@ -51,8 +49,10 @@ def computing(job: str, remedy: str, alone: bool = False) -> Iterator[None]:
     """
     import torch
 
+    from crossbrain.core.parallel import blas
+
     before = torch.get_num_threads()
-    allowed = max((pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"), default=before)
+    allowed = max((pool["num_threads"] for pool in blas().info()), default=before)
     allowed = 1 if alone else allowed
     if allowed < before:
         torch.set_num_threads(allowed)

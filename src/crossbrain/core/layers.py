@@ -1,6 +1,7 @@
 """Parts of networks that draw from a given generator, where PyTorch's own would use the global one."""
 
-from collections.abc import Callable, Iterator
+import math
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice
 
 import torch
@@ -40,11 +41,20 @@ def fan_in_weights(shape: tuple[int, ...], generator: torch.Generator) -> torch.
     return torch.randn(shape, generator=generator, device=generator.device) / shape[-2] ** 0.5
 
 
+def dropout_mask(shape: Sequence[int], share: float, generator: torch.Generator) -> torch.Tensor:
+    """Zeros in this share of the places, and elsewhere the value that makes the mean 1."""
+    count = math.prod(shape)
+    # Four 16-bit numbers from each draw: drawing floats would take longer than the products that they mask.
+    bits = torch.empty(-(-count // 4), dtype=torch.int64, device=generator.device)
+    numbers = bits.random_(-(2**63), None, generator=generator).view(torch.int16)[:count].view(shape)
+    return numbers.float().ge_((share - 0.5) * 2**16).mul_(1 / (1 - share))
+
+
 def dropout(x: torch.Tensor, share: float, generator: torch.Generator | None) -> torch.Tensor:
     """x with this share of its values zeroed, and the rest raised to keep the mean. Without a generator, x itself."""
     if generator is None or not share:
         return x
-    return x * ((torch.rand(x.shape, generator=generator, device=x.device) >= share) / (1 - share)).to(x.dtype)
+    return x * dropout_mask(x.shape, share, generator).to(x.dtype)
 
 
 def minibatches(rows: torch.Tensor, size: int, count: int, generator: torch.Generator) -> Iterator[torch.Tensor]:
