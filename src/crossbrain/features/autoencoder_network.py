@@ -8,14 +8,16 @@ import torch
 
 from crossbrain.core.dense import Layer, centre_and_scale
 from crossbrain.core.devices import find_device
-from crossbrain.core.layers import Units, dropout, fan_in_weights, minibatches
+from crossbrain.core.layers import Units, dropout, dropout_mask, minibatches
 from crossbrain.core.schedule import Schedule
 from crossbrain.core.thinning import evenly_spaced
 from crossbrain.core.training import Learner
 
-_MEASURED_ROWS = 512
-_FEWEST_UPDATES = 10  # in a step, so that a small study is not stopped before it has learned
+_TYPICAL_ROWS = 512
+_MEASURED_ROWS = 64, 512
+_FEWEST_UPDATES = 4  # in a step, so that a small study is not stopped before it has learned
 _HIDDEN_IN_TEST = 0.3
+_FEW_FEATURES = 100  # on more, first weights are shorter than 1, since the strong axes grow with the features
 
 
 class Denoiser(Learner):
@@ -39,19 +41,29 @@ class Denoiser(Learner):
     ) -> None:
         super().__init__()
         self.x, self.held_out, self.corruption, self.batch_size = x, held_out, corruption, batch_size
-        self.device, self.seed = find_device(schedule.device), schedule.random_state
+        self.device = find_device(schedule.device)
         self.rows = np.flatnonzero(~held_out)
-        self.centre, self.scale = centre_and_scale(x[evenly_spaced(self.rows, 4 * _MEASURED_ROWS)])
+        typical = evenly_spaced(self.rows, max(_TYPICAL_ROWS, 2 * width))
+        self.centre, self.scale = centre_and_scale(x[typical])
         self.is_small = x.shape[1] * width < 1 << 16
-        self.weights = torch.nn.Parameter(fan_in_weights((x.shape[1], width), self._generator()))
+        generator = torch.Generator(self.device).manual_seed(int(schedule.random_state) + 1)
+        self.tests = {
+            name: self._test(rows, generator)
+            for name, rows in (("training", self.rows), ("held_out", np.flatnonzero(held_out)))
+            if len(rows)
+        }
+        self.weights = torch.nn.Parameter(_mixtures(self._standardised(typical), width, generator))
         self.bias, self.offset = torch.nn.Parameter(torch.zeros(width)), torch.nn.Parameter(torch.zeros(x.shape[1]))
-        self.log_gain = torch.nn.Parameter(torch.tensor(-np.log1p(width / x.shape[1]), dtype=torch.float32))
-        self.units = Units(activation)
+        self.log_gain, self.units = torch.nn.Parameter(torch.zeros(())), Units(activation)
         self.to(self.device)
+        with torch.no_grad():
+            clean, shown, _ = self.tests["training"]
+            self.usual_codes = self._codes(shown).mean(dim=0)  # left in, they would make plain gradient steps unstable
+            rebuilt = self(shown)
+            self.log_gain += ((rebuilt * clean).sum() / (rebuilt.square().sum() + 1e-30)).clamp(min=1e-6).log()
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        codes = self.units(torch.addmm(self.bias, x, self.weights))
-        return torch.addmm(self.offset, codes * self.log_gain.exp(), self.weights.T)
+        return torch.addmm(self.offset, (self._codes(x) - self.usual_codes) * self.log_gain.exp(), self.weights.T)
 
     def losses(self, step: int, generator: torch.Generator) -> Iterator[torch.Tensor]:
         count = max(_FEWEST_UPDATES, -(-len(self.rows) // self.batch_size))
@@ -64,14 +76,7 @@ class Denoiser(Learner):
 
         Every candidate faces the same hidden values, and gains nothing by copying its input.
         """
-        errors = {}
-        for name, rows in (("training", self.rows), ("held_out", np.flatnonzero(self.held_out))):
-            if len(rows):
-                x = self._standardised(evenly_spaced(rows, _MEASURED_ROWS))
-                shown = dropout(torch.ones_like(x), _HIDDEN_IN_TEST, self._generator())
-                hidden = shown == 0
-                errors[name] = ((self(x * shown) - x).square() * hidden).sum() / hidden.sum().clamp(min=1)
-        return errors
+        return {name: ((self(shown) - x).square_() * hidden).sum() for name, (x, shown, hidden) in self.tests.items()}
 
     def identity(self) -> Iterable[Any]:
         return self.x, self.held_out, [self.corruption, self.batch_size, self.units.name]
@@ -79,11 +84,26 @@ class Denoiser(Learner):
     def layer(self) -> Layer:
         return self.units.layer(self.weights, self.bias).after(self.centre, self.scale)
 
-    def _generator(self) -> torch.Generator:
-        return torch.Generator(self.device).manual_seed(int(self.seed) + 1)
+    def _codes(self, x: torch.Tensor) -> torch.Tensor:
+        return self.units(torch.addmm(self.bias, x, self.weights))
+
+    def _test(self, rows: np.ndarray, generator: torch.Generator) -> tuple[torch.Tensor, ...]:
+        """Some of these rows, what is shown of them, and weights that average over the rest."""
+        x = self._standardised(evenly_spaced(rows, int(np.clip(len(self.rows) // 16, *_MEASURED_ROWS))))
+        mask = dropout_mask(x.shape, _HIDDEN_IN_TEST, generator)
+        return x, x * mask, (mask == 0) / (mask == 0).sum().clamp(min=1)
 
     def _standardised(self, rows: np.ndarray) -> torch.Tensor:
         x = np.asarray(self.x[rows], dtype=np.float32)
         x -= self.centre
         x *= self.scale
         return torch.as_tensor(x, device=self.device)
+
+
+def _mixtures(x: torch.Tensor, width: int, generator: torch.Generator) -> torch.Tensor:
+    """First weights that are random mixtures of the rows.
+
+    They lean toward the strong axes, and hold nothing outside the rows' span, which training would be slow to remove.
+    """
+    weights = x.T @ torch.randn(len(x), width, generator=generator, device=x.device)
+    return torch.nn.functional.normalize(weights, dim=0) * min(1, _FEW_FEATURES / len(weights)) ** 0.5
