@@ -89,6 +89,17 @@ def test_a_rare_class_is_found_in_single_rows(name):
     assert accuracy(cb.Decoder(classifier=SMALL[name]).fit(train), test) > 0.85
 
 
+@pytest.mark.parametrize("kind", [TCN, RNN])
+def test_a_weak_coupling_among_many_regions_is_learned_at_once(kind):
+    rng, labels = np.random.default_rng(0), np.arange(48) % 2
+    networks = rng.standard_normal((2, 1, 80), np.float32) / 6  # each triples the variance along one axis of 80
+    arrays = [simulated.noise(rng, 200, 1, 0) @ networks[label] + simulated.noise(rng, 200, 80, 0) for label in labels]
+    study = cb.Dataset.from_arrays(arrays, subjects=np.arange(48) // 2, labels=labels)
+    known, new = study.select(subject=study.subjects[:18]), study.select(subject=study.subjects[18:])
+    fitted = cb.Decoder(40, classifier=kind(16, 1, batch_size=16, max_steps=4)).fit(known, validation=["0", "1"])
+    assert accuracy(fitted, new) > 0.85
+
+
 def test_a_convolution_reads_the_order_of_scans():
     def study(seed):  # the second column leads the first or follows it; each scan alone looks the same
         sources = np.random.default_rng(seed).standard_normal((12, 200))

@@ -56,6 +56,12 @@ class Examples:
     n_independent: float
     scaling: Scaling | None = None
 
+    def rows_in(self, chosen: np.ndarray, span: int = 1) -> np.ndarray:
+        """The rows of `x` at which a stretch of `span` starts that lies within one of these examples."""
+        first, size = self.row[chosen], len(self.x) + 1
+        changes = np.bincount(first, minlength=size) - np.bincount(first + self.width - span + 1, minlength=size)
+        return np.flatnonzero(np.cumsum(changes))
+
 
 class Network(BaseEstimator, Storable):
     """The parameters of a network. It is trained by passing it to `Decoder(classifier=...)`."""

@@ -16,15 +16,16 @@ class Crops:
     last: np.ndarray
 
     @classmethod
-    def of(cls, samples: Samples) -> "Crops":
+    def of(cls, samples: Samples, spacing: int = 1) -> "Crops":
+        """Between two samples, one starts every `spacing` scans."""
         rows, reach = samples["row"], np.ones(len(samples), dtype=int)
         if samples.unfolding:
             gaps = np.diff(rows)
             joined = (np.diff(samples["origin"]) == 0) & (gaps > 0) & (gaps <= samples.width)
-            reach[:-1][joined] = gaps[joined]
+            reach[:-1][joined] = np.maximum(1, gaps[joined] // spacing)
         first = np.repeat(np.arange(len(rows)), reach)
         shift = np.arange(len(first)) - (np.cumsum(reach) - reach)[first]
-        return cls(rows[first] + shift, first, first + (shift > 0))
+        return cls(rows[first] + spacing * shift, first, first + (shift > 0))
 
     def __len__(self) -> int:
         return len(self.row)

@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from crossbrain.core.dense import centre_and_scale
+from crossbrain.core.metrics import balanced_weights
 from crossbrain.core.once import once
 from crossbrain.core.parallel import parallel_map
 from crossbrain.core.schedule import Schedule
@@ -20,7 +21,9 @@ from crossbrain.features.samples import Samples
 
 _MOST_VALUES = 2**27  # in a matrix of features
 _FEWEST_ROWS = 1000
+_CROPS_IN_A_WINDOW = 8  # closer ones have nearly the same features
 _TYPICAL_VALUES = 2**22
+_SHOWN_SAMPLES = 64  # enough for a mean, or for a histogram of activations
 _FAINT = 0.02  # a weight that keeps the ranking of the classes, and claims no confidence
 _NOTHING = np.zeros(0, dtype=int)
 
@@ -44,10 +47,13 @@ def fit_network(
     blend = fit_blend([course.scores(trained, test)], validation.y[test], n_independent)
     if course is whole and len(train) == len(validation.final):
         return whole.model({"": trained}), blend
-    if not trained.kept_step:  # nothing was learned, and an untrained network's calibration would not carry over
-        blend = replace(blend, weights=np.full(1, _FAINT), bias=np.zeros_like(blend.bias))
     whole.network = trained.settled or network
     again = whole.train(validation.final, replace(schedule, max_steps=max(1, trained.kept_step)))
+    if trained.kept_step:  # the bias made up for the first network's leaning, and the second has its own
+        leaning = course.mean_scores(trained, train) - whole.mean_scores(again, train)
+        blend = replace(blend, bias=blend.bias + blend.weights * leaning)
+    else:  # nothing was learned, and an untrained network's calibration would not carry over
+        blend = replace(blend, weights=np.full(1, _FAINT), bias=np.zeros_like(blend.bias))
     return whole.model({", on all samples": again}, {"": trained}), blend
 
 
@@ -105,9 +111,9 @@ class _Course:
     @once
     def inputs(self) -> tuple[Crops, np.ndarray, Scaling | None]:
         """The crops, with the scans, or with their scaled features. A matrix of features is thinned to a fixed size."""
-        crops = Crops.of(self.samples)
         if self.network.reads_series:
-            return crops, self.samples.scans, None
+            return Crops.of(self.samples), self.samples.scans, None
+        crops = Crops.of(self.samples, max(1, self.samples.width // _CROPS_IN_A_WINDOW))
         crops = crops.thinned(max(_MOST_VALUES // self.n_features, _FEWEST_ROWS), self.samples["y"])
         x = features_at(self.features, self.samples, crops.row)
         typical = spread(crops.within(self.learners), max(256, _TYPICAL_VALUES // self.n_features))
@@ -132,6 +138,12 @@ class _Course:
     def scores(self, trained: Trained, test: np.ndarray) -> np.ndarray:
         return scores_of([trained.net], self.features, self.samples.take(test), self.n_features)
 
+    def mean_scores(self, trained: Trained, chosen: np.ndarray) -> np.ndarray:
+        """Over some of these samples, with the classes weighted equally."""
+        y = self.samples["y"]
+        some = np.concatenate([spread(chosen[y[chosen] == label], _SHOWN_SAMPLES) for label in np.unique(y)])
+        return balanced_weights(y[some]) @ self.scores(trained, some) / len(some)
+
     def model(self, kept: dict[str, Trained], earlier: dict[str, Trained] | None = None) -> NetworkModel:
         """The mean of the `kept` trainings. Each key ends the names of its training's stages."""
         typical = spread(self.learners, int(np.clip(_TYPICAL_VALUES // self.n_features, 64, 512)))
@@ -139,5 +151,5 @@ class _Course:
         (centre, scale), nets = centre_and_scale(x), [trained.net for trained in kept.values()]
         trainings = (earlier or {}) | kept
         curves = [trained.curves.assign(stage=trained.curves["stage"] + name) for name, trained in trainings.items()]
-        tables = pd.concat(curves, ignore_index=True), histograms(nets[0].hidden(x))
+        tables = pd.concat(curves, ignore_index=True), histograms(nets[0].hidden(spread(x, _SHOWN_SAMPLES)))
         return NetworkModel(self.network, self.features, nets, centre, scale / self.n_features**0.5, *tables)

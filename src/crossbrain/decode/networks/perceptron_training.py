@@ -19,7 +19,7 @@ from crossbrain.decode.networks.supervised import Supervised
 
 _BATCH_SIZES = 32, 256
 _USUAL_RATE = 0.01
-_TYPICAL_VALUES = 2**23
+_TYPICAL_ROWS = 256
 _KEPT_FEATURES = 400  # that the default input dropout leaves, unless that is under a tenth of them
 _WORTH_SPLITTING = 1 << 16  # weights
 
@@ -71,10 +71,12 @@ class _Block(torch.nn.Module):
         self.norm = torch.nn.BatchNorm1d(layer.width) if batch_norm else None
         self.bias = None if batch_norm else _parameter(layer.bias)
         if self.norm is not None:
-            sums = torch.as_tensor(typical @ layer.weights)
+            # The norm frees the weights' length. At 1, a learning rate means the same wherever they came from.
+            lengths = self.weights.data.norm(dim=0).clamp(min=1e-12)
+            sums = torch.as_tensor(typical) @ self.weights.data.div_(lengths)
             self.norm.running_mean, self.norm.running_var = sums.mean(dim=0), sums.var(dim=0, correction=0)
-            self.norm.weight = _parameter((self.norm.running_var + self.norm.eps).sqrt().numpy())
-            self.norm.bias = _parameter(self.norm.running_mean.numpy() + layer.bias)
+            self.norm.weight = _parameter((lengths * (self.norm.running_var + self.norm.eps).sqrt()).numpy())
+            self.norm.bias = _parameter((lengths * self.norm.running_mean).numpy() + layer.bias)
 
     def forward(self, sums: torch.Tensor) -> torch.Tensor:
         return self.units(sums + self.bias if self.norm is None else self.norm(sums))
@@ -105,7 +107,7 @@ class PerceptronLearner(Supervised):
         self.input_dropout = usual_share if network.input_dropout is None else network.input_dropout
         self.is_small, self.n_started = n_weights < 1 << 18, len(start)
 
-        typical = examples.x[spread(examples.train, int(np.clip(_TYPICAL_VALUES // sum(sizes), 256, 4096)))]
+        typical = examples.x[spread(examples.train, _TYPICAL_ROWS)]
         generator, layers = torch.Generator().manual_seed(int(schedule.random_state)), list(start)
         for n_inputs, width in zip(sizes[len(start) :], widths, strict=False):
             weights = fan_in_weights((n_inputs, width), generator).numpy()

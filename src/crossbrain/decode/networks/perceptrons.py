@@ -213,8 +213,8 @@ class SDAE(MLP):
         self.pretraining_steps = pretraining_steps
 
     def train(self, examples: Examples, schedule: Schedule) -> Trained:
-        most = max(1000, _MOST_PRETRAINED_VALUES // max(examples.x.shape[1], 2048))
-        train, held_out = spread(examples.train, most), spread(examples.held_out, most // 4)
+        most = min(int(examples.n_per_step), max(1000, _MOST_PRETRAINED_VALUES // max(examples.x.shape[1], 2048)))
+        train, held_out = spread(examples.train, most), spread(examples.held_out, max(256, most // 4))
         chosen = np.r_[train, held_out]
         y, is_held_out = examples.y[chosen], np.arange(len(chosen)) >= len(train)
 

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crossbrain.decode.blend import fit_blend
+from crossbrain.decode.blend import fit_blends
 from crossbrain.decode.classifiers import Ridge
 from crossbrain.decode.design import Design
 
@@ -17,4 +17,4 @@ def ridge_loss(
     design = Design(x / (np.linalg.norm(x) / len(x) ** 0.5 or 1), y)
     path = np.concatenate([Ridge(0).path(Ridge.grid, design, train, test) for train, test in splits], axis=1)
     truth = np.concatenate([y[test] for _, test in splits])
-    return min(fit_blend([scores], truth, n_independent).loss for scores in path)
+    return min(blend.loss for blend in fit_blends(path[:, None], truth, n_independent))

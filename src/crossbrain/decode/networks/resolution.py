@@ -19,9 +19,10 @@ _SHRINKAGE = 0.1
 _TYPICAL_VALUES = 2**24
 _SPANS = 1, 2, 3, 5, 8
 _POSITIONS = 4, 20  # the fewest that averaging may leave, and the most that the layers work on
-_RATED_WINDOWS = 700
+_RATED_WINDOWS = 700  # at most
 _AS_GOOD = 1.02  # times the lowest loss; among such spans the longest is the quickest to train on
 _LUCK = 4  # summed log loss that one of a few spans may gain by chance
+_SHARPNESS = 4  # the power of a direction's contrast by which it is favoured
 
 
 @dataclass(frozen=True, eq=False)
@@ -38,12 +39,13 @@ class Resolution(Storable):
     @classmethod
     def fit(cls, examples: Examples) -> tuple["Resolution", np.ndarray]:
         """The resolution that suits the training examples, and the mean that starts at each of their scans."""
-        from scipy.ndimage import uniform_filter1d
 
         x, axes = examples.x, _whitening_axes(examples)
         white = stack_rows((x[part] @ axes).astype(np.float32) for part in batches(len(x), x.shape[1], 2**22))
         span = _best_span(replace(examples, x=white))
         if span > 1:
+            from scipy.ndimage import uniform_filter1d
+
             uniform_filter1d(white, span, axis=0, output=white, origin=-(span // 2))
         return cls(axes, span, _starts(examples.width, span)), white
 
@@ -51,6 +53,19 @@ class Resolution(Storable):
         """From windows × (scans · columns) to windows × positions × means × axes."""
         white = x.reshape(len(x), -1, len(self.axes)) @ beside(self.axes, x)
         return sum(white[:, self.starts + offset] for offset in range(self.span)) / self.span
+
+    def contrasts(self, examples: Examples) -> np.ndarray:
+        """For each class, an axes × axes matrix that turns any filter toward those whose power sets the class apart.
+
+        These are common spatial patterns, weighted and not cut off. The rows of `examples.x` are the means.
+        """
+        y, most, moments = examples.y[examples.train], _TYPICAL_VALUES // _MOST_AXES // examples.n_classes, []
+        for label in np.unique(y):
+            means = examples.x[spread(examples.rows_in(examples.train[y == label], self.span), most)]
+            moments.append(means.T @ means / len(means))
+        white = whitener(usual := np.mean(moments, axis=0), _SHRINKAGE)
+        values, vectors = np.linalg.eigh(white.T @ (moments - usual) @ white)
+        return white @ (vectors * values[:, None] ** _SHARPNESS)
 
 
 def _starts(n_scans: int, span: int) -> np.ndarray:
@@ -62,7 +77,7 @@ def _starts(n_scans: int, span: int) -> np.ndarray:
 def _whitening_axes(examples: Examples) -> np.ndarray:
     """Columns × axes that whiten the training scans, to a mean variance of 1."""
     n_columns = examples.x.shape[1]
-    covered = np.unique(spread(examples.row[examples.train], 20_000)[:, None] + np.arange(examples.width))
+    covered = examples.rows_in(examples.train)
     scans = np.asarray(examples.x[spread(covered, max(2000, _TYPICAL_VALUES // n_columns))], dtype=np.float32)
     axes = principal_axes(scans, _MOST_AXES) if n_columns > _MOST_AXES else np.eye(n_columns, dtype=np.float32)
     reduced = scans @ axes
@@ -74,10 +89,12 @@ def _best_span(examples: Examples) -> int:
     """How many scans to average. Where fast changes are only noise, a network would learn them by heart.
 
     Each span is rated by a quick stand-in for the network: ridge on the log-covariance and the mean, fitted on the
-    first half of each class's training windows and scored on the second, and the reverse.
+    first half of each class's training windows and scored on the second, and the reverse. Longer spans are tried
+    until one does clearly worse.
     """
     spans = [span for span in _SPANS if span == 1 or span * _POSITIONS[0] <= examples.width]
-    y, each = examples.y[examples.train], max(4, _RATED_WINDOWS // examples.n_classes)
+    n_rated = int(min(_RATED_WINDOWS, examples.n_per_step))  # more would only overlap
+    y, each = examples.y[examples.train], max(4, n_rated // examples.n_classes)
     by_class = [spread(examples.train[y == label], each) for label in range(examples.n_classes)]
     if len(spans) == 1 or min(map(len, by_class)) < 2:
         return 1
@@ -93,7 +110,9 @@ def _best_span(examples: Examples) -> int:
         x = in_batches(summary, lambda part: examples.x[scans[part]].mean(axis=2), len(y), _MOST_AXES**2)
         return ridge_loss(x, y, [halves, halves[::-1]], len(y))
 
-    losses = np.array([loss(span) for span in spans])
-    if losses[0] <= _AS_GOOD * losses.min() + _LUCK / len(y):
+    losses, luck = np.array([loss(1)]), _LUCK / len(y)
+    while len(losses) < len(spans) and luck < losses[-1] <= _AS_GOOD * losses.min() + luck:
+        losses = np.append(losses, loss(spans[len(losses)]))
+    if losses[0] <= _AS_GOOD * losses.min() + luck:
         return 1  # the network may find in fast changes what the stand-in cannot, such as which column leads
     return spans[np.flatnonzero(losses <= _AS_GOOD * losses.min())[-1]]

@@ -8,11 +8,13 @@ import numpy as np
 
 from crossbrain.core.dense import Layer, centre_and_scale
 from crossbrain.core.linalg import matrix_function
+from crossbrain.decode.networks.crops import spread
 from crossbrain.features.base import WindowFeatures, batches, in_batches, take_entries
 from crossbrain.features.correlation import Correlation, upper_triangle
 
 _SHRINKAGE = 0.1  # of the mean eigenvalue
 _ROWS_FOR_EACH_FEATURE = 8  # with fewer, a covariance of the features is mostly noise
+_ROWS_FOR_SCALE = 256
 
 Symmetric = Callable[[np.ndarray], np.ndarray]  # multiplies rows by a symmetric matrix
 
@@ -32,10 +34,11 @@ class Scaling:
         whiten: Symmetric = np.asarray
         if whitened and isinstance(features, Correlation):
             n_columns = features.window_shape_[1]
-            whiten = partial(_between, _inverse_root(_matrices(centre[None], n_columns)[0] + np.eye(n_columns)))
+            usual = _matrices(centre[None] * _reliability(typical), n_columns)[0] + np.eye(n_columns)
+            whiten = partial(_between, _inverse_root(usual))
         elif whitened and len(typical) >= _ROWS_FOR_EACH_FEATURE * len(centre):
             whiten = _inverse_root(centred.T @ centred).__rmatmul__
-        return cls(centre, whiten, centre_and_scale(whiten(centred))[1])
+        return cls(centre, whiten, centre_and_scale(whiten(spread(centred, _ROWS_FOR_SCALE)))[1])
 
     def apply_in_place(self, x: np.ndarray) -> None:
         for rows in batches(len(x), x.shape[1]):
@@ -48,6 +51,15 @@ class Scaling:
     def on_scaled(self, layer: Layer) -> Layer:
         """The reverse of `on_raw`, for features that are not whitened."""
         return layer.after(-self.centre * self.scale, 1 / self.scale)
+
+
+def _reliability(rows: np.ndarray) -> float:
+    """The share of the mean row's power that the earlier and the later rows, mostly other people's, agree on.
+
+    Whitening by the rest would suit the training subjects alone.
+    """
+    early, late = rows[: -(-len(rows) // 2)].mean(axis=0), rows[len(rows) // 2 :].mean(axis=0)
+    return max(0.0, float(4 * early @ late / (np.square(early + late).sum() + 1e-30)))
 
 
 def _inverse_root(covariance: np.ndarray) -> np.ndarray:

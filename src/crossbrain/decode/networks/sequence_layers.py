@@ -1,4 +1,4 @@
-"""The layers of the networks that read time series, on windows × positions × units. This module imports PyTorch."""
+"""The layers of the networks that read time series, on positions × windows × units. This module imports PyTorch."""
 
 import math
 from typing import Any
@@ -7,11 +7,13 @@ import torch
 from torch.nn import functional
 
 from crossbrain.core.devices import computing
-from crossbrain.core.layers import dropout, fan_in_weights
+from crossbrain.core.layers import dropout, dropout_mask, fan_in_weights
 from crossbrain.decode.networks.resolution import Resolution
+from crossbrain.decode.networks.sequence_kernels import GatedRecurrence, ThreeTaps
 from crossbrain.decode.networks.sequences import RNN, SequenceNet, SequenceNetwork
 
 _MEAN_MAGNITUDE = math.sqrt(2 / math.pi)  # of a standard normal
+_TELLING_LENGTH = 2  # of the part of a first filter that follows a contrast; the random part has about 1
 
 
 class _Dense(torch.nn.Module):
@@ -32,30 +34,31 @@ class _Power(torch.nn.Module):
         self.filters, self.merge = _Dense(n_axes, -(-width // 2)), _Dense(-(-width // 2), width)
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.merge(self.filters(x).abs().mean(dim=2) - _MEAN_MAGNITUDE)
+        return self.merge(self.filters(x).abs().mean(dim=0) - _MEAN_MAGNITUDE)
 
 
 class _Convolution(torch.nn.Module):
-    """Three taps, `dilation` apart, as one matrix product."""
+    """Three taps, `dilation` apart."""
 
     def __init__(self, width: int, dilation: int) -> None:
         super().__init__()
         self.dense, self.dilation = _Dense(3 * width, width), dilation
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        gap, length = self.dilation, x.shape[1]
-        padded = functional.pad(x, (0, 0, gap, gap))
-        return functional.gelu(self.dense(torch.cat([padded[:, :length], x, padded[:, 2 * gap :]], dim=2)))
+        return functional.gelu(ThreeTaps.apply(x, self.dense.weights, self.dense.bias, self.dilation))
 
 
 class _Recurrence(torch.nn.Module):
     def __init__(self, width: int) -> None:
         super().__init__()
         # Built without values, as PyTorch would draw them from its global generator.
-        self.gru = torch.nn.GRU(width, width, batch_first=True, device="meta").to_empty(device="cpu")
+        self.gru = torch.nn.GRU(width, width, device="meta").to_empty(device="cpu")
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return self.gru(x)[0]
+        if not x.is_cpu:  # where PyTorch has a fused kernel
+            return self.gru(x)[0]
+        inputs = functional.linear(x, self.gru.weight_ih_l0, self.gru.bias_ih_l0)
+        return GatedRecurrence.apply(inputs, self.gru.weight_hh_l0, self.gru.bias_hh_l0)
 
 
 class Stack(torch.nn.Module):
@@ -74,32 +77,43 @@ class Stack(torch.nn.Module):
         )
         self.top, self.output = _Dense(width, 2 * width), _Dense(2 * width, n_classes)
 
-    def initialise(self, generator: torch.Generator) -> "Stack":
+    def initialise(self, contrasts: torch.Tensor, generator: torch.Generator) -> "Stack":
+        """Random weights, with the first filters turned toward the `contrasts` of `Resolution`, a class each in turn.
+
+        A change of power gives a random filter almost no gradient, so training would long stay at chance.
+        """
         for weights in self.parameters():
             weights.data = fan_in_weights(weights.shape, generator) if weights.ndim > 1 else torch.zeros_like(weights)
         self.output.weights.data *= 0.1
+        for first in [self.spatial, *([self.power.filters] if self.power else [])]:
+            for turn, contrast in enumerate(contrasts):
+                filters = first.weights.data[:, turn :: len(contrasts)]
+                filters += _TELLING_LENGTH * functional.normalize(contrast @ filters, dim=0)
         return self
 
     def forward(self, means: torch.Tensor, generator: torch.Generator | None = None) -> list[torch.Tensor]:
-        """The outputs of each hidden layer, and last the logits. With a generator, units are dropped."""
-        x = self.spatial(means[:, :, 0]) if self.power is None else self.spatial(means.mean(dim=2)) + self.power(means)
+        """From means × positions × windows × axes, the outputs of each hidden layer, and last the logits.
+
+        With a generator, units are dropped.
+        """
+        x = self.spatial(means[0]) if self.power is None else self.spatial(means.mean(dim=0)) + self.power(means)
         outputs = []
         for layer in self.layers:
-            outputs.append(layer(without_series(functional.layer_norm(x, x.shape[2:]), self.dropout, generator)))
+            outputs.append(layer(_without_series(functional.layer_norm(x, x.shape[2:]), self.dropout, generator)))
             x = x + outputs[-1]
         top = functional.gelu(self.top(functional.layer_norm(x, x.shape[2:])))
-        return [*outputs, top, self.output(dropout(top.mean(dim=1), self.dropout, generator))]
+        return [*outputs, top, self.output(dropout(top.mean(dim=0), self.dropout, generator))]
 
 
-def without_series(x: torch.Tensor, share: float, generator: torch.Generator | None) -> torch.Tensor:
+def _without_series(x: torch.Tensor, share: float, generator: torch.Generator | None) -> torch.Tensor:
     """Dropout of a unit for a whole window, since neighbouring scans would give a single dropped value away."""
     if generator is None or not share:
         return x
-    return x * dropout(x.new_ones(len(x), *[1] * (x.ndim - 2), x.shape[-1]), share, generator)
+    return x * dropout_mask(x.shape[1:], share, generator)
 
 
 def run_trained(net: SequenceNet, x: Any) -> list[torch.Tensor]:
-    means = torch.as_tensor(net.resolution(x))
+    means = torch.as_tensor(net.resolution(x)).permute(2, 1, 0, 3).contiguous()
     stack = Stack(net.network, net.resolution, len(net.weights["output.bias"])).requires_grad_(False)
     stack.load_state_dict({name: torch.tensor(values) for name, values in net.weights.items()})
     with computing("The network", "Use shorter windows."):

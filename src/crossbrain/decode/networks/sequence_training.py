@@ -3,13 +3,14 @@
 import numpy as np
 import torch
 
+from crossbrain.core.layers import dropout_mask
 from crossbrain.core.linalg import to_numpy
 from crossbrain.core.optimisers import Optimiser
 from crossbrain.core.schedule import Schedule
 from crossbrain.core.training import History, train
 from crossbrain.decode.networks.base import Examples
 from crossbrain.decode.networks.resolution import Resolution
-from crossbrain.decode.networks.sequence_layers import Stack, without_series
+from crossbrain.decode.networks.sequence_layers import Stack
 from crossbrain.decode.networks.sequences import SequenceNetwork
 from crossbrain.decode.networks.supervised import Supervised
 
@@ -28,20 +29,21 @@ class _SequenceLearner(Supervised):
         super().__init__(network, examples, network.batch_size or int(np.clip(usual, *_BATCH_WINDOWS)), schedule)
         self.starts, self.is_small = resolution.starts, network.width <= 128
         generator = torch.Generator().manual_seed(int(schedule.random_state))
-        self.stack = Stack(network, resolution, examples.n_classes).initialise(generator).to(self.device)
+        contrasts = torch.as_tensor(resolution.contrasts(examples))
+        self.stack = Stack(network, resolution, examples.n_classes).initialise(contrasts, generator).to(self.device)
 
     def logits(self, chosen: np.ndarray) -> torch.Tensor:
         return self.stack(self._means(chosen))[-1]
 
     def noisy_logits(self, chosen: np.ndarray, share: torch.Tensor, generator: torch.Generator) -> torch.Tensor:
         """Mixing and dropout both keep the variance of a window, because its power is part of the signal."""
-        means, dropped = self._means(chosen), self.network.input_dropout or 0
-        own, other = ((part[..., None, None] * (1 - dropped)).sqrt() for part in (1 - share, share))
-        means = without_series((means * own).addcmul_(means.roll(1, 0), other), dropped, generator)
-        return self.stack(means, generator)[-1]
+        means, dropped = self._means(np.concatenate([chosen[-1:], chosen])), self.network.input_dropout or 0
+        kept = dropout_mask((len(chosen), means.shape[-1]), dropped, generator).sqrt_()
+        mixed = (means[:, :, 1:] * (kept * (1 - share).sqrt())).addcmul_(means[:, :, :-1], kept * share.sqrt())
+        return self.stack(mixed, generator)[-1]
 
     def _means(self, chosen: np.ndarray) -> torch.Tensor:
-        rows = self.examples.row[chosen, None, None] + self.starts
+        rows = self.examples.row[chosen] + self.starts.T[..., None]
         return torch.as_tensor(self.examples.x.take(rows, axis=0), device=self.device)
 
 

@@ -118,7 +118,7 @@ class SequenceNet(Storable):
         return beside(self._outputs(x)[-1], x)
 
     def hidden(self, x: np.ndarray) -> list[np.ndarray]:
-        return [output.numpy() for output in self._outputs(x)[:-1]]
+        return [output.transpose(0, 1).numpy() for output in self._outputs(x)[:-1]]
 
     def _outputs(self, x: Array) -> list[Array]:
         from crossbrain.decode.networks.sequence_layers import run_trained

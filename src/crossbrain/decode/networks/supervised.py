@@ -19,6 +19,8 @@ from crossbrain.decode.networks.crops import spread
 _UPDATES = 8, 100  # the fewest and the most in a step
 _MEASURED_ROWS = 4096  # of `x`, in each of the errors
 _MEASURED_EXAMPLES = 256, 2048
+_FEWEST_MEASURED = 32
+_OVERLAPS = 4  # held-out windows that are measured for each independent one; more would tell nothing new
 
 
 class Supervised(Learner):
@@ -48,11 +50,11 @@ class Supervised(Learner):
         order = torch.randperm(count, generator=generator, device=self.device).cpu().numpy()
         shifts = torch.rand(count, generator=generator, device=self.device).cpu().numpy()
         drawn = np.searchsorted(self.chances[:-1], (order + shifts) * self.chances[-1] / count)
-        for chosen in np.split(self.examples.train[drawn], self.n_updates):
-            share = self.network.mixing * torch.rand(len(chosen), 1, generator=generator, device=self.device)
-            targets = one_hot(self.y[chosen], self.examples.n_classes).float()
-            logits = self.noisy_logits(chosen, share, generator).float()
-            yield cross_entropy(logits, targets.lerp(targets.roll(1, 0), share))
+        chosen = self.examples.train[drawn].reshape(self.n_updates, -1)
+        shares = self.network.mixing * torch.rand(*chosen.shape, 1, generator=generator, device=self.device)
+        targets = one_hot(self.y[chosen], self.examples.n_classes).float()
+        for batch, share, mixed in zip(chosen, shares, targets.lerp(targets.roll(1, 1), shares), strict=True):
+            yield cross_entropy(self.noisy_logits(batch, share, generator).float(), mixed)
 
     def errors(self) -> dict[str, float]:
         """The class-balanced log loss; on held-out examples, after the calibration that the decoder will apply.
@@ -61,10 +63,11 @@ class Supervised(Learner):
         """
         examples = self.examples
         most = int(np.clip(_MEASURED_ROWS // examples.width, *_MEASURED_EXAMPLES))
-        chosen = spread(examples.train, most // 4)
+        chosen = spread(examples.train, np.clip(self.n_updates * self.batch_size // 8, _FEWEST_MEASURED, most // 4))
         losses = cross_entropy(self._in_parts(chosen), self.y[chosen], reduction="none")
         errors = {"training": float(np.mean(losses.cpu().numpy() * balanced_weights(examples.y[chosen])))}
-        if len(chosen := spread(examples.held_out, most)) and np.isfinite(errors["training"]):
+        n_held_out = np.clip(int(_OVERLAPS * examples.n_independent), _FEWEST_MEASURED, most)
+        if len(chosen := spread(examples.held_out, n_held_out)) and np.isfinite(errors["training"]):
             scores = self._in_parts(chosen).cpu().numpy()
             errors["held_out"] = fit_blend([scores], examples.y[chosen], examples.n_independent).loss
         return errors
@@ -73,5 +76,5 @@ class Supervised(Learner):
         return *vars(replace(self.examples, scaling=None)).values(), self.network.get_params()
 
     def _in_parts(self, chosen: np.ndarray) -> torch.Tensor:
-        size = self.batch_size
+        size = 4 * self.batch_size  # with no gradients to keep
         return torch.cat([self.logits(chosen[start : start + size]) for start in range(0, len(chosen), size)])
