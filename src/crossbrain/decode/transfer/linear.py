@@ -10,6 +10,7 @@ from crossbrain.core.dense import Layer
 from crossbrain.core.errors import InputError
 from crossbrain.core.linalg import Array, beside
 from crossbrain.core.storable import Storable
+from crossbrain.features.principal import strongest_axes
 from crossbrain.features.spectra import principal_axes
 
 _WHITENED_AXES = 256
@@ -50,7 +51,7 @@ def total_variance(x: np.ndarray) -> float:
 def principal_layers(x: np.ndarray, widths: Sequence[int], seed: int) -> tuple[list[Layer], list[float]]:
     """For each width, the scores on so many principal axes, and the share of the variance that they hold."""
     centre = x.mean(axis=0)
-    axes = _strongest(x - centre, max(widths), seed)
+    axes = strongest_axes(x - centre, max(widths), seed)
     return [_centred(axes[:, :width], centre) for width in widths], _explained(x, axes, widths)
 
 
@@ -75,21 +76,21 @@ def independent_layers(
             f"The subjects' windows hold {len(stack)} components in all, too few for {max(widths)} independent ones. "
             "Use smaller --widths, or more windows."
         )
-    axes, layers = _strongest(stack, max(widths), seed), []
+    axes, layers = strongest_axes(stack, max(widths), seed), []
     for width in widths:
         with warnings.catch_warnings():
             # Near-Gaussian maps never settle, and any rotation of them serves as well as another.
             warnings.simplefilter("ignore", ConvergenceWarning)
-            ica = FastICA(whiten=False, max_iter=100, tol=1e-3, random_state=seed)
+            ica = FastICA(whiten=False, fun=_log_cosh_slopes, max_iter=100, tol=1e-3, random_state=seed)
             ica.fit(axes[:, :width] * np.float32(len(axes) ** 0.5))
         layers.append(_centred(axes[:, :width] @ ica.components_.T, centre))
     return layers, _explained(x, axes, widths)
 
 
-def _strongest(centred: np.ndarray, count: int, seed: int) -> np.ndarray:
-    from sklearn.utils.extmath import randomized_svd
-
-    return randomized_svd(centred, count, n_iter=2, random_state=seed)[2].T
+def _log_cosh_slopes(sources: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """FastICA's usual contrast, without its loop over the sources."""
+    slopes = np.tanh(sources, out=sources)
+    return slopes, 1 - np.vecdot(slopes, slopes) / slopes.shape[1]
 
 
 def _own_axes(x: np.ndarray, most: int, seed: int) -> np.ndarray:
@@ -97,7 +98,7 @@ def _own_axes(x: np.ndarray, most: int, seed: int) -> np.ndarray:
     if len(x) < 2:
         return x[:0]
     centred = x - x.mean(axis=0)
-    axes = _strongest(centred, min(most, len(x) - 1), seed)
+    axes = strongest_axes(centred, min(most, len(x) - 1), seed)
     held = np.cumsum((centred @ axes).var(axis=0))
     return axes[:, : 1 + np.searchsorted(held, _KEPT_OF_SUBJECT * total_variance(x))].T
 
