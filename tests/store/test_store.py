@@ -1,4 +1,5 @@
 import json
+import os
 import subprocess
 import sys
 from collections import Counter
@@ -12,6 +13,7 @@ from sklearn.linear_model import LogisticRegression
 
 import crossbrain as cb
 from crossbrain.core import codec
+from crossbrain.core.models import read_model, write_model
 from crossbrain.decode.classifiers import CLASSIFIERS
 
 
@@ -87,6 +89,29 @@ def test_damaged_and_newer_models_are_refused(saved, name, change, message):
     (saved / name).write_bytes(change((saved / name).read_bytes()))
     with pytest.raises(cb.InputError, match=message):
         cb.load_model(saved)
+
+
+def test_a_model_keeps_its_arrays_as_they_lay(tmp_path):
+    values = np.arange(24.0).reshape(2, 3, 4)
+    arrays = [values, values.T, values[:, ::2].T, values.astype(">i4"), values > 3, values[:0], np.array(2.5)]
+    write_model(arrays, tmp_path)
+    np.testing.assert_equal(found := read_model(tmp_path), arrays)
+    assert [np.isfortran(array) for array in found[:3]] == [False, True, False]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="file modes and limits")
+def test_the_arrays_are_as_readable_as_the_rest_and_a_full_disk_is_named(saved):
+    import resource
+
+    assert (saved / "arrays.safetensors").stat().st_mode == (saved / "model.json").stat().st_mode
+    model, before = cb.load_model(saved), resource.getrlimit(resource.RLIMIT_FSIZE)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (100, before[1]))
+    try:
+        with pytest.raises(cb.InputError, match="no room on the disk"):
+            cb.save(model, saved)
+    finally:
+        resource.setrlimit(resource.RLIMIT_FSIZE, before)
+    assert cb.load_model(saved).describe() == model.describe()
 
 
 def test_no_two_storable_classes_share_a_name():

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -9,22 +10,18 @@ import numpy as np
 from isal import isal_zlib
 
 
-class Crc32:
-    """Finds accidental damage as fast as memory is read. It is too short to name a thing by its content."""
-
-    def __init__(self) -> None:
-        self._value = 0
-
-    def update(self, content: bytes | memoryview) -> None:
-        self._value = isal_zlib.crc32(content, self._value)
-
-    def hexdigest(self) -> str:
-        return f"{self._value:08x}"
-
-
 def file_checksum(path: Path) -> str:
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def file_crc32(path: Path) -> str:
+    """Finds accidental damage in a quarter of the time of SHA-256. It is too short to name a file by its content."""
+    value = 0
+    with path.open("rb") as file:
+        while piece := file.read(2**18):
+            value = isal_zlib.crc32(piece, value)
+    return f"{value:08x}"
 
 
 def tree_checksum(tree: Any) -> str:
@@ -44,8 +41,8 @@ def parts_checksum(*parts: object) -> str:
     return hashed.hexdigest()
 
 
-def check_file(path: Path, expected: str) -> None:
-    if file_checksum(path) != expected:
+def check_file(path: Path, expected: str, checksum: Callable[[Path], str] = file_checksum) -> None:
+    if checksum(path) != expected:
         raise ValueError(f"{path.name} does not match its checksum")
 
 

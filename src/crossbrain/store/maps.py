@@ -11,6 +11,7 @@ import safetensors.numpy
 from crossbrain.core.checksums import check_file, file_checksum
 from crossbrain.core.codec import TreeEncoder, decode
 from crossbrain.core.format import read_versioned, reading_stored
+from crossbrain.core.models import write_arrays
 from crossbrain.core.names import subject_stems
 from crossbrain.evaluation.maps.result import MapResult
 from crossbrain.io.tables import write_table
@@ -38,7 +39,7 @@ def write_maps(result: MapResult, folder: Path) -> None:
     encoder = TreeEncoder()
     parts = {name: getattr(result, name) for name in _ENCODED}
     tree = encoder.encode(parts | {"regions": None if result.regions is None else result.regions.tolist()})
-    safetensors.numpy.save_file(encoder.arrays, folder / ARRAYS, {"maps": json.dumps(tree)})
+    write_arrays(encoder.arrays, folder / ARRAYS, {"maps": json.dumps(tree)})
     summary = {
         "summary": result.summary(),
         "n_significant": None if result.p_values is None else int(result.significant[result.places].sum()),
