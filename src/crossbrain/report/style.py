@@ -30,7 +30,7 @@ MARKERS = "os^DvPX"
 Look = dict[str, Any]  # keywords for matplotlib
 DASHES: Look = {"color": GREY, "linestyle": "--", "linewidth": 1}
 
-_RC = {
+_RC: Look = {
     "font.sans-serif": ["Arial", "Helvetica", "Liberation Sans", "DejaVu Sans"],
     "font.size": 10,
     "xtick.labelsize": 9,
