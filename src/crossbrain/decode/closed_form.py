@@ -6,9 +6,8 @@ The primal forms stream `rows` of x (by default all) through `device`. The dual 
 from collections.abc import Sequence
 
 import numpy as np
-from array_api_compat import array_namespace
 
-from crossbrain.core.linalg import Array, on_device
+from crossbrain.core.linalg import Array, namespace, on_device
 from crossbrain.core.metrics import balanced_weights
 from crossbrain.decode.shifted import solve_shifted, trace
 from crossbrain.features.activity import group_means
@@ -48,7 +47,7 @@ def primal_ridge(
 
 def dual_ridge(gram: Array, y: np.ndarray, penalties: Sequence[float]) -> tuple[Array, Array]:
     """The same from the Gram matrix XX': A (penalties × samples × classes) with B = X'A, and the intercepts."""
-    xp, weights, n_classes = array_namespace(gram), like(balanced_weights(y), gram), y.max() + 1
+    xp, weights, n_classes = namespace(gram), like(balanced_weights(y), gram), y.max() + 1
     share, root = weights / len(y), weights[:, None] ** 0.5
     targets = root * like(np.eye(n_classes)[y] - 1 / n_classes, gram)
     to_centre = gram @ share
@@ -77,7 +76,7 @@ def primal_discriminant(
     means = group_means(x, y, rows)
     pooled = _scatter(x, rows, y, means, device)
     pooled /= len(y)
-    xp, columns = array_namespace(pooled), like(means.T, pooled)
+    xp, columns = namespace(pooled), like(means.T, pooled)
     shifts = [_shift(shrinkage, trace(pooled), x.shape[1]) for shrinkage in shrinkages]
     coefficients = solve_shifted(pooled, shifts, columns)
     return coefficients, -0.5 * xp.sum(columns * coefficients, axis=1)
@@ -85,7 +84,7 @@ def primal_discriminant(
 
 def dual_discriminant(gram: Array, y: np.ndarray, shrinkages: Sequence[float], n_features: int) -> tuple[Array, Array]:
     """The same from the Gram matrix, by Woodbury's identity, shaped as the result of `dual_ridge`."""
-    xp, members = array_namespace(gram), like(np.eye(y.max() + 1)[y].T, gram)
+    xp, members = namespace(gram), like(np.eye(y.max() + 1)[y].T, gram)
     average = members / xp.sum(members, axis=1, keepdims=True)
     root = like(np.sqrt(balanced_weights(y) / len(y)), gram)[:, None]
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 
 import numpy as np
-from array_api_compat import array_namespace, is_torch_array
+from array_api_compat import is_torch_array
 from scipy.linalg import cholesky, get_lapack_funcs
 
-from crossbrain.core.linalg import Array
+from crossbrain.core.linalg import Array, namespace
 
 
 def trace(matrix: Array) -> float:
@@ -21,12 +21,12 @@ def gram_root(gram: np.ndarray) -> np.ndarray:
 def solve_shifted(gram: Array, shifts: Sequence[float], targets: Array) -> Array:
     """Shifts × rows × targets."""
     least = _least_shift(gram)
-    return array_namespace(gram).stack([_by_cholesky(_shifted(gram, max(shift, least)), targets) for shift in shifts])
+    return namespace(gram).stack([_by_cholesky(_shifted(gram, max(shift, least)), targets) for shift in shifts])
 
 
 def _least_shift(gram: Array) -> float:
     """Rounding can leave a float32 Gram matrix slightly indefinite."""
-    return max(10 * float(array_namespace(gram).finfo(gram.dtype).eps) * trace(gram), 1e-30)
+    return max(10 * float(namespace(gram).finfo(gram.dtype).eps) * trace(gram), 1e-30)
 
 
 def _shifted(gram: Array, shift: float) -> Array:
@@ -38,7 +38,7 @@ def _shifted(gram: Array, shift: float) -> Array:
 def _by_cholesky(system: Array, targets: Array) -> Array:
     """The array API has no such solver."""
     if is_torch_array(system):
-        return targets.cholesky_solve(array_namespace(system).linalg.cholesky(system))
+        return targets.cholesky_solve(namespace(system).linalg.cholesky(system))
     # OpenBLAS is quicker on the lower side, and SciPy's own wrappers take longer than a small system does.
     _, solution, failed = get_lapack_funcs("posv", [system])(system.T, targets, lower=True, overwrite_a=True)
     if failed:

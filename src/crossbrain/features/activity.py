@@ -4,11 +4,10 @@ from itertools import pairwise
 from typing import Self
 
 import numpy as np
-from array_api_compat import array_namespace
 from scipy import sparse
 
 from crossbrain.core.errors import InputError
-from crossbrain.core.linalg import Array
+from crossbrain.core.linalg import Array, namespace
 from crossbrain.features.base import Rating, WindowFeatures, as_windows, batches, like, mean_over_scans
 from crossbrain.features.samples import Samples
 
@@ -66,10 +65,10 @@ class Activity(WindowFeatures):
             self.weights_ = _weights(self._means(windows), y)
 
     def _means(self, windows: Array) -> Array:
-        xp, n_scans = array_namespace(windows), windows.shape[1]
+        xp, n_scans = namespace(windows), windows.shape[1]
         if self.bins == n_scans:
             return xp.reshape(windows, (windows.shape[0], -1))
-        edges = np.linspace(0, n_scans, self.bins + 1).round().astype(int).tolist()
+        edges = [round(part * (n_scans / self.bins)) for part in range(self.bins + 1)]
         means = [mean_over_scans(windows[:, first:stop])[:, 0] for first, stop in pairwise(edges)]
         return xp.concat(means, axis=1) if self.bins > 1 else means[0]
 

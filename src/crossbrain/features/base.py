@@ -5,12 +5,12 @@ from itertools import chain
 from typing import Any, ClassVar, Self
 
 import numpy as np
-from array_api_compat import array_namespace, device, is_torch_array
+from array_api_compat import is_torch_array
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from crossbrain.core.errors import InputError, check_count
-from crossbrain.core.linalg import Array, on_device, to_numpy, uses_torch
+from crossbrain.core.linalg import Array, namespace, on_device, to_numpy, uses_torch
 from crossbrain.core.recording import as_floats, as_matrix
 from crossbrain.core.spill import is_large, stack_rows
 from crossbrain.core.storable import Storable
@@ -126,7 +126,7 @@ def joined(parts: Iterator[Array], count: int, scratch: bool = False) -> Array:
     first = next(parts)
     if scratch and is_large(count * first[0].nbytes):
         return stack_rows(chain([first], parts))
-    rows, filled = array_namespace(first).empty((count, first.shape[1]), dtype=first.dtype, device=device(first)), 0
+    rows, filled = namespace(first).empty((count, first.shape[1]), dtype=first.dtype, device=first.device), 0
     for part in chain([first], parts):
         rows[filled : (filled := filled + part.shape[0])] = part
     return rows
@@ -135,7 +135,7 @@ def joined(parts: Iterator[Array], count: int, scratch: bool = False) -> Array:
 def over_sliding_windows(features: WindowFeatures, x: Any, width: int, step: int) -> Array:
     """`features` of the windows of one scans × columns run, for features that learn nothing."""
     x = x if is_torch_array(x) else as_matrix(x, "x")
-    xp = array_namespace(x)
+    xp = namespace(x)
     width, step = check_count("width", width), check_count("step", step)
     if width > x.shape[0]:
         raise InputError(f"A window of {width} scans does not fit in {x.shape[0]} scans. Arrays are scans × columns.")
@@ -143,21 +143,21 @@ def over_sliding_windows(features: WindowFeatures, x: Any, width: int, step: int
         raise InputError("x holds infinity. Mend it, or mark missing values as NaN.")
     features.check_shape(width, x.shape[1])
     x = xp.where(xp.any(xp.isnan(x), axis=0), 0.0, x)
-    starts, scans = xp.arange(0, x.shape[0] - width + 1, step, device=device(x)), xp.arange(width, device=device(x))
+    starts, scans = xp.arange(0, x.shape[0] - width + 1, step, device=x.device), xp.arange(width, device=x.device)
     size = x.shape[1] * max(width, x.shape[1])
     return in_batches(features.compute, lambda batch: x[starts[batch, None] + scans], starts.shape[0], size)
 
 
 def like(values: Array, model: Array) -> Array:
     """`values` with the type of `model`, and on its device."""
-    return array_namespace(model).asarray(values, dtype=model.dtype, device=device(model))
+    return namespace(model).asarray(values, dtype=model.dtype, device=model.device)
 
 
 def take_entries(matrices: Array, flat_positions: np.ndarray) -> Array:
     """The same entries of each matrix in a (batch, n, n) stack, as (batch, entries)."""
-    xp = array_namespace(matrices)
+    xp = namespace(matrices)
     flat = xp.reshape(matrices, (matrices.shape[0], -1))
-    return xp.take(flat, xp.asarray(flat_positions, device=device(flat)), axis=1)
+    return xp.take(flat, xp.asarray(flat_positions, device=flat.device), axis=1)
 
 
 def mean_over_scans(windows: Array) -> Array:

@@ -4,9 +4,8 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from array_api_compat import array_namespace
 
-from crossbrain.core.linalg import Array
+from crossbrain.core.linalg import Array, namespace
 from crossbrain.features.base import WindowFeatures, inner_products, mean_over_scans, over_sliding_windows, take_entries
 
 
@@ -24,7 +23,7 @@ class Correlation(WindowFeatures):
     fewest_scans = 2
 
     def compute(self, windows: Array) -> Array:
-        xp = array_namespace(windows)
+        xp = namespace(windows)
         centred = windows - windows[:, :1]  # exact for constant columns and for scanner units
         centred -= mean_over_scans(centred)
         norms = xp.sqrt(windows.shape[1] * mean_over_scans(centred * centred))

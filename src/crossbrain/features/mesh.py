@@ -4,10 +4,9 @@ from functools import lru_cache
 from typing import Any
 
 import numpy as np
-from array_api_compat import array_namespace
 
 from crossbrain.core.errors import InputError
-from crossbrain.core.linalg import Array, identity_like
+from crossbrain.core.linalg import Array, identity_like, namespace
 from crossbrain.features.base import Rating, WindowFeatures, inner_products, over_sliding_windows, take_entries
 
 
@@ -30,7 +29,7 @@ class Mesh(WindowFeatures):
         """With Θ = (X'X + alpha I)⁻¹, the weight of j for seed s is −Θ[s, j] / Θ[s, s]: one inverse serves all."""
         if not 0 < self.alpha < np.inf:
             raise InputError(f"alpha must be a positive number, got {self.alpha!r}.")
-        xp = array_namespace(windows)
+        xp = namespace(windows)
         n_scans, n_columns = windows.shape[1:]
         x = xp.astype(windows, xp.float64)  # uncentred data can make the system too ill-conditioned for float32
         gram = inner_products(x.mT if n_scans < n_columns else x)

@@ -1,11 +1,10 @@
 """Log-covariance features: the window's covariance in the tangent space at the training set's."""
 
 import numpy as np
-from array_api_compat import array_namespace, device
 from sklearn.base import clone
 
 from crossbrain.core.errors import InputError, check_count, check_number
-from crossbrain.core.linalg import Array
+from crossbrain.core.linalg import Array, namespace
 from crossbrain.features.base import Rating, WindowFeatures, inner_products, like, take_entries
 from crossbrain.features.correlation import upper_triangle
 from crossbrain.features.logarithm import log_ratio
@@ -45,7 +44,7 @@ class Tangent(WindowFeatures):
         self.n_components = n_components
 
     def compute(self, windows: Array) -> Array:
-        xp = array_namespace(windows)
+        xp = namespace(windows)
         parts = []
         for in_time, in_space in zip(self.filters_, self.whiteners_, strict=True):
             filtered = self._filtered(windows, in_time)
@@ -102,7 +101,7 @@ class Tangent(WindowFeatures):
         if not self.delay:
             return basis @ windows
         halves = [basis @ windows[:, : -self.delay], basis @ windows[:, self.delay :]]
-        return array_namespace(windows).concat(halves, axis=2)
+        return namespace(windows).concat(halves, axis=2)
 
 
 def log_covariance(z: Array) -> Array:
@@ -111,7 +110,7 @@ def log_covariance(z: Array) -> Array:
     With fewer rows than columns, the work is done on the small Gram matrix ZZ'. The diagonal is scaled by √½, so
     that distances between features are proportional to distances between the matrices.
     """
-    xp = array_namespace(z)
+    xp = namespace(z)
     n_rows, n_columns = z.shape[1:]
     gram = inner_products(z.mT if n_rows < n_columns else z)
     floor = _FLOOR * xp.linalg.trace(gram)[:, None, None] / n_columns + 1e-30
@@ -120,5 +119,5 @@ def log_covariance(z: Array) -> Array:
     logarithm = z.mT @ ((ratio / floor) @ z) if n_rows < n_columns else ratio @ gram
     positions = upper_triangle(n_columns, 0)
     features = take_entries(logarithm, positions)
-    features[:, xp.asarray(np.flatnonzero(positions % (n_columns + 1) == 0), device=device(z))] *= 0.5**0.5
+    features[:, xp.asarray(np.flatnonzero(positions % (n_columns + 1) == 0), device=z.device)] *= 0.5**0.5
     return features

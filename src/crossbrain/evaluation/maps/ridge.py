@@ -11,10 +11,9 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-from array_api_compat import array_namespace
 from scipy.linalg.lapack import sposv
 
-from crossbrain.core.linalg import Array, beside, identity_like, on_device, to_numpy
+from crossbrain.core.linalg import Array, beside, identity_like, namespace, on_device, to_numpy
 from crossbrain.core.resources import current
 from crossbrain.features.base import batches
 
@@ -54,7 +53,7 @@ class RidgeFolds:
 
         `x` is neighbourhoods × features × samples, in float32. Features that are all zero are padding.
         """
-        xp = array_namespace(x)
+        xp = namespace(x)
         systems = self._dual(x) if self._is_wide(x.shape[1]) else self._primal(x)
         for fold, (system, test, means, centre) in zip(self.folds, systems, strict=True):
             scores = self._scores(fold, system, test, means, centre)
@@ -99,7 +98,7 @@ class RidgeFolds:
 
     def _scores(self, fold: _Fold, system: Array, test: Array, means: Array, centre: Array | None) -> Array:
         """(test − centre)' system⁻¹ means, as neighbourhoods × samples × classes × labellings."""
-        xp = array_namespace(system)
+        xp = namespace(system)
         if means.shape[-1] <= test.shape[1]:
             solved = solve_positive(system, means)
             scores = test @ solved
@@ -116,7 +115,7 @@ class RidgeFolds:
         return scores
 
     def _mixed(self, fold: _Fold, by_class: Array) -> Array:
-        xp = array_namespace(by_class)
+        xp = namespace(by_class)
         return xp.sum(xp.reshape(by_class, (*by_class.shape[:-1], *self.shape)) * fold.mixture, axis=-2)
 
     @cached_property
@@ -136,7 +135,7 @@ class RidgeFolds:
         return on_device(weights[:, used], self.device), moved, on_device(self.weights.sum(axis=1), self.device)
 
     def _primal(self, x: Array) -> Iterator[tuple[Array, Array, Array, Array | None]]:
-        xp, (weights, parts, totals) = array_namespace(x), self._parts
+        xp, (weights, parts, totals) = namespace(x), self._parts
         squares: Array = 0
         sums: Array = 0
         for some in batches(len(parts), 1, len(self.folds) + 1):  # unequal classes make many parts, each with a square
@@ -161,7 +160,7 @@ class RidgeFolds:
         return targets
 
     def _dual(self, x: Array) -> Iterator[tuple[Array, Array, Array, Array | None]]:
-        xp = array_namespace(x)
+        xp = namespace(x)
         gram = x.mT @ x
         shares = beside(self.weights / self.weights.sum(axis=1, keepdims=True), x)
         to_means = _times(gram, shares.T)
@@ -178,7 +177,7 @@ class RidgeFolds:
 
 def solve_positive(systems: Array, sides: Array) -> Array:
     """systems⁻¹ sides, for a batch of positive definite float32 matrices."""
-    xp = array_namespace(systems)
+    xp = namespace(systems)
     sides = xp.broadcast_to(sides, (len(systems), *sides.shape[-2:]))
     # NumPy has only a double-precision LU. SciPy's Cholesky is 2.5 times as fast, but holds the interpreter's lock.
     if not isinstance(systems, np.ndarray) or current().sharers > _MOST_LOCKED:
@@ -195,5 +194,5 @@ def _times(batch: Array, matrix: Array) -> Array:
     """`batch @ matrix`, in one large product if the whole batch shares the matrix."""
     if matrix.ndim > 2:
         return batch @ matrix
-    xp = array_namespace(batch)
+    xp = namespace(batch)
     return xp.reshape(xp.reshape(batch, (-1, batch.shape[-1])) @ matrix, (*batch.shape[:-1], -1))

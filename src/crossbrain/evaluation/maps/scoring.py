@@ -6,11 +6,10 @@ from itertools import pairwise
 from typing import Any
 
 import numpy as np
-from array_api_compat import array_namespace
 from scipy import sparse
 
 from crossbrain.align.neighbourhoods import batches_by_size, padded
-from crossbrain.core.linalg import Array, beside, on_device
+from crossbrain.core.linalg import Array, beside, namespace, on_device
 from crossbrain.core.resources import memory_budget, require_memory
 from crossbrain.evaluation.maps.learners import BatchedRidge, Folds, OneByOne
 from crossbrain.evaluation.maps.problems import Problem
@@ -160,7 +159,7 @@ class Scorer:
 
 def _correlations(scans: Array, starts: np.ndarray, width: int) -> Array:
     """Places × pairs × windows, from places × columns × scans. A lone column has one feature, which is 0."""
-    xp, windows = array_namespace(scans), scans.mT[:, beside(starts[:, None] + np.arange(width), scans)]
+    xp, windows = namespace(scans), scans.mT[:, beside(starts[:, None] + np.arange(width), scans)]
     if scans.shape[1] == 1:
         return 0 * windows[:, :, 0].mT
     pairs = Correlation().compute(xp.reshape(windows, (-1, *windows.shape[2:])))

@@ -1,9 +1,8 @@
 """How well subjects agree once each is shifted around a circle in time (after Kauppi et al. 2010)."""
 
 import numpy as np
-from array_api_compat import array_namespace
 
-from crossbrain.core.linalg import Array, beside
+from crossbrain.core.linalg import Array, beside, namespace
 
 _BATCH_VALUES = 2**18
 _MOST_MEMORY = 0.99
@@ -31,7 +30,7 @@ def shifted_agreement(rows: Array, shifts: np.ndarray) -> Array:
     `rows` is subjects × rows × columns, and `shifts` has a column for each subject. The pairs' correlations add up to
     the power of the subjects' sum, and a shift only turns each frequency, so the time is linear in the subjects.
     """
-    xp, (n_subjects, n_rows, n_columns) = array_namespace(rows), rows.shape
+    xp, (n_subjects, n_rows, n_columns) = namespace(rows), rows.shape
     rows = rows - xp.mean(rows, axis=1, keepdims=True)
     norms = xp.sqrt(xp.sum(rows * rows, axis=1, keepdims=True))
     n_live = xp.sum(xp.astype(norms[:, 0] > 0, rows.dtype), axis=0)
