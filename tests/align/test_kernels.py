@@ -8,6 +8,7 @@ from crossbrain import align
 from crossbrain.align import kernels
 from crossbrain.align.polar import polar
 from crossbrain.align.responses import ColumnScale, Responses
+from crossbrain.core.linalg import on_torch
 
 seeds, sides = st.integers(0, 1000), st.integers(1, 70)
 
@@ -46,6 +47,15 @@ def test_polar_of_a_large_matrix():
     np.testing.assert_allclose(polar(matrix.astype("f")), procrustes(np.eye(700), matrix), atol=1e-4)
 
 
+@pytest.mark.parametrize("name", ["ha", "svd", "srm", "ldha", "kha:kernel=linear", "kha:kernel=polynomial,degree=5"])
+@pytest.mark.parametrize("n_rows", [12, 40])
+def test_thousands_of_copies_of_one_column_can_be_aligned(name, n_rows):
+    for seed in range(2):
+        data, _, labels = planted(n_rows, (3000, 3000), k=1, noise=0, seed=seed)
+        shared = align.make_aligner(name).fit_transform(data, labels)
+        assert np.corrcoef(shared["s0"].ravel(), shared["s1"].ravel())[0, 1] > 0.9
+
+
 @given(seeds, sides, sides)
 def test_ridge_solves_the_normal_equations(seed, n, m):
     rng = np.random.default_rng(seed)
@@ -61,6 +71,15 @@ def test_column_scale_keeps_its_digits(seed, n_rows, offset, unit):
     scale = ColumnScale.of(rows)
     np.testing.assert_allclose(scale.spread, rows.astype(float).std(axis=0), rtol=1e-4)
     assert not scale.live[0]
+
+
+@pytest.mark.parametrize("name", ["ha", "rha", "kha", "svd", "srm", "gcca", "ldha", "gha"])
+@pytest.mark.parametrize("shape", [(170, 105), (105, 170)])
+def test_tensors_large_enough_to_be_shelved_give_what_arrays_give(name, shape):
+    data, held_out, labels = planted(shape[0], (shape[1],) * 2, k=20, noise=1)
+    with on_torch():
+        shared = align.make_aligner(name).fit(data, labels).transform(held_out)
+    assert_same_geometry(shared.values(), align.make_aligner(name).fit(data, labels).transform(held_out).values(), 5e-3)
 
 
 @pytest.mark.parametrize("name", ["ha", "rha", "kha", "svd", "srm", "gcca", "ldha", "gha", "ot"])

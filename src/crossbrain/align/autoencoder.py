@@ -61,7 +61,7 @@ class ConvolutionalAutoencoder(TrainedAligner):
 
     Filters start at a linear solution. They stay there unless training improves held-out calibration rows. A
     new subject trains only its own filters, toward the frozen feature maps. `stopping` and `checkpoint` are as in
-    `DeepHyperalignment`.
+    `DeepHyperalignment`. In a mask of over 16,384 voxels, the filters are learned in up to eight compact parcels.
     """
 
     title = "Convolutional autoencoder"

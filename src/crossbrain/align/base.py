@@ -181,12 +181,11 @@ class Aligner(BaseEstimator, Storable):
         blank.__dict__ = {name: item for name, item in vars(self).items() if not name.endswith("_")}
         return blank
 
-    def solve(self, group: Sequence[Responses], way_back: bool = True) -> tuple[Any, list[Any]]:
-        """`fit_group`, or `fit_forward`, on this aligner's device, with the answer in NumPy."""
-        fit = self.fit_group if way_back else self.fit_forward
+    def solve(self, group: Sequence[Responses]) -> tuple[Any, list[Any]]:
+        """`fit_group` on this aligner's device, with the answer in NumPy."""
         if not (self.portable and uses_torch(self.device)):
-            return fit(group)
-        return _on_host(fit([responses.on(self.device) for responses in group]))
+            return self.fit_group(group)
+        return _on_host(self.fit_group([responses.on(self.device) for responses in group]))
 
     def solve_maps(self, group: Sequence[Responses], template: Any) -> list[Any]:
         """`fit_maps`, likewise."""
@@ -220,10 +219,6 @@ class Aligner(BaseEstimator, Storable):
         """The template and its subjects' maps. A method overrides this where the two share work."""
         template = self.fit_template(group)
         return template, self.fit_maps(group, template)
-
-    def fit_forward(self, group: Sequence[Responses]) -> tuple[Any, list[Any]]:
-        """As `fit_group`, for validation, which needs no way back."""
-        return self.fit_group(group)
 
     def apply_map(self, subject_map: Any, template: Any, rows: Array) -> Array:
         return subject_map.forward(rows)

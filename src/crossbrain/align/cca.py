@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from crossbrain.align.kernels import inverse_cholesky, joint_svd, reciprocal, with_ridge
+from crossbrain.align.kernels import inverse_root, joint_svd, reciprocal
 from crossbrain.align.maps import LinearMap
 from crossbrain.align.reduced import ReducingAligner, regressed_map
 from crossbrain.align.responses import Responses
@@ -14,7 +14,7 @@ from crossbrain.core.shelf import shelved
 
 def whitener(x: Array, penalty: Array | float) -> Array:
     """A with A A' = (x'x + penalty I)⁻¹, so that (x A)(x A)' is the hat matrix of ridge regression on x."""
-    return inverse_cholesky(with_ridge(x.mT @ x, penalty)).mT
+    return inverse_root(x.mT @ x, penalty).mT
 
 
 def cca_template(whitened: Sequence[Array], present: Sequence[Array], k: int) -> tuple[Array, Array]:

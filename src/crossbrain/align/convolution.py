@@ -23,8 +23,7 @@ def _patches(volumes: Tensor, neighbours: Tensor) -> Iterator[tuple[slice, Tenso
     *leading, _, n_voxels, n_rows = volumes.shape
     padded = torch.nn.functional.pad(volumes, (0, 0, 1, 0)).flatten(0, -3).contiguous()  # axis 1 is the quick one
     step = max(1, (_CACHED_VALUES if volumes.is_cpu else _DEVICE_VALUES) // (len(padded) * len(neighbours) * n_rows))
-    for start in range(0, n_voxels, step):
-        places = neighbours[:, start : start + step] + 1
+    for start, places in zip(range(0, n_voxels, step), (neighbours + 1).split(step, dim=1), strict=True):
         patches = padded.index_select(1, places.flatten()).view(*leading, -1, places.shape[1] * n_rows)
         yield slice(start * n_rows, (start + step) * n_rows), patches
 
@@ -34,7 +33,7 @@ def _joined(pieces: list[Tensor], like: Tensor) -> Tensor:
 
 
 class _Convolution(torch.autograd.Function):
-    """Patches are 27 times the size of the volumes, and are gathered again sooner than they are kept."""
+    """Patches are many times the size of the volumes, so the gradient gathers them again."""
 
     @staticmethod
     def forward(context: Any, volumes: Tensor, filters: Tensor, neighbours: Tensor) -> Tensor:
@@ -75,11 +74,8 @@ def feature_maps(volumes: Tensor, filters: Tensor, neighbours: Tensor, shares: T
 @computing("The convolutional autoencoder", "Map fewer rows at a time.")
 def encode(rows: np.ndarray, filters: np.ndarray, neighbours: np.ndarray) -> np.ndarray:
     """Rows × (feature maps · voxels) of one subject."""
-    return (
-        feature_maps(torch.tensor(rows).T[None], torch.tensor(filters), torch.tensor(neighbours))
-        .flatten(0, 1)
-        .T.numpy()
-    )
+    maps = feature_maps(torch.tensor(rows).T[None], torch.tensor(filters), torch.tensor(neighbours))
+    return maps.flatten(0, 1).T.numpy()
 
 
 @computing("The convolutional autoencoder", "Map fewer rows at a time.")

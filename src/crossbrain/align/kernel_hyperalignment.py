@@ -5,12 +5,11 @@ from dataclasses import dataclass
 
 from crossbrain.align.base import Aligner
 from crossbrain.align.kernels import (
-    inverse_cholesky,
+    inverse_root,
     reciprocal,
     rounding_level,
     solve_ridged,
     sum_of_squares,
-    with_ridge,
 )
 from crossbrain.align.polar import polar
 from crossbrain.align.procrustes import procrustes_template, softener
@@ -134,7 +133,7 @@ class KernelHyperalignment(Aligner):
         xp = namespace(gram)
         if self.kernel != "sigmoid":
             rounding = 4 * max(1, self.gamma) * xp.finfo(gram.dtype).eps * gram.shape[-1] * mean_eigenvalue(gram)
-            return inverse_cholesky(with_ridge(centred, rounding)).mT
+            return inverse_root(centred, rounding).mT
         squares, vectors = xp.linalg.eigh(centred)
         # An eigenvalue no larger than the most negative one is as much an artefact as that is.
         floor = xp.maximum(-squares[..., :1], rounding_level(squares))

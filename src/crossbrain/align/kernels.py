@@ -73,9 +73,19 @@ def with_ridge(matrix: Array, penalty: Array | float = 0.0) -> Array:
     return matrix + xp.where(least > penalty, least, penalty) * identity_like(matrix)
 
 
+def inverse_root(matrix: Array, penalty: Array | float = 0.0) -> Array:
+    """An R with R' R = (matrix + penalty I)⁻¹, for matrices that are positive semi-definite but for rounding."""
+    xp = namespace(matrix)
+    try:
+        return inverse_cholesky(with_ridge(matrix, penalty))
+    except xp.linalg.LinAlgError:  # where thousands of columns are alike, the errors of their sum do not cancel
+        trace = matrix.shape[-1] * mean_eigenvalue(matrix)
+        return inverse_cholesky(with_ridge(matrix, penalty + 256 * xp.finfo(matrix.dtype).eps * trace))
+
+
 def solve_ridged(matrix: Array, target: Array, penalty: Array | float = 0.0) -> Array:
     """(matrix + penalty I)⁻¹ target, for positive semi-definite matrices."""
-    root = inverse_cholesky(with_ridge(matrix, penalty))
+    root = inverse_root(matrix, penalty)
     return root.mT @ (root @ target)
 
 

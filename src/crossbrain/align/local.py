@@ -179,7 +179,7 @@ class Local(Aligner):
 
     def fit_map(self, responses: Responses, template: list) -> list:
         def fit_batch(batch: Parcels | Spheres) -> Any:
-            return self._inner.solve_maps([responses.take(batch.columns)], batch.template)[0]
+            return self._inner_on(batch.columns).solve_maps([responses.take(batch.columns)], batch.template)[0]
 
         return map_if_large(fit_batch, template, responses.size)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from crossbrain.align import checks
 from crossbrain.align.base import Aligner
-from crossbrain.align.kernels import inverse_cholesky, mean_of_present, reciprocal, widen, with_ridge
+from crossbrain.align.kernels import inverse_root, mean_of_present, reciprocal, widen
 from crossbrain.align.maps import LinearMap
 from crossbrain.align.polar import polar
 from crossbrain.align.responses import Responses
@@ -42,7 +42,7 @@ def procrustes_template(xs: Sequence[Array], present: Sequence[Array], n_iter: i
 
 def softener(x: Array, unit: Array, alpha: float) -> Array:
     """An A with A A' = ((1 − α) `unit` x'x + α I)⁻¹. Up to a rotation, x A has the softened singular values."""
-    return inverse_cholesky(with_ridge((1 - alpha) * unit * (x.mT @ x), alpha)).mT
+    return inverse_root((1 - alpha) * unit * (x.mT @ x), alpha).mT
 
 
 @dataclass(frozen=True, eq=False)

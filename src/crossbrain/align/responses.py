@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from crossbrain.align.kernels import inverse_cholesky, sum_of_squares, with_ridge
+from crossbrain.align.kernels import inverse_root, sum_of_squares
 from crossbrain.align.lazy import FileRows, LazyRows, loaded
 from crossbrain.core.linalg import Array, namespace, on_device
 from crossbrain.core.once import once
@@ -30,8 +30,8 @@ class ColumnScale(Storable):
     def of(cls, rows: np.ndarray) -> "ColumnScale":
         share, tolerance = np.full(len(rows), 1 / len(rows), rows.dtype), 100 * np.finfo(rows.dtype).eps
         with np.errstate(invalid="ignore", over="ignore"):
-            mean = share @ rows
-            variance = np.einsum("tv,tv->v", rows, rows) / len(rows) - mean**2
+            squares, mean = np.einsum("tv,tv->v", rows, rows), share @ rows
+            variance = squares / len(rows) - mean**2
             if np.abs(mean).max() < tolerance and np.abs(variance - 1).max() < tolerance:
                 return cls(np.zeros_like(mean), np.ones_like(mean))
             # That variance loses its digits where the mean dwarfs the signal, as in scanner units.
@@ -201,7 +201,7 @@ class Responses:
     def factors(self) -> tuple[Array, Array]:
         """X Q, and the B of Q = X' B, where Q is an orthonormal basis of the span of the rows."""
         gram = self.gram()
-        dual = inverse_cholesky(with_ridge(gram)).mT
+        dual = inverse_root(gram).mT
         return shelved((gram @ dual, dual))
 
     @property

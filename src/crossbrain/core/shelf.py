@@ -40,7 +40,9 @@ class _Shelf:
         self._pages: Callable[[], _Pages | None] = lambda: None
         self._process, self._end, self._lock = 0, 0, threading.RLock()  # a finalizer can run at any moment
 
-    def put(self, array: np.ndarray) -> np.ndarray:
+    def put(self, array: Any) -> Any:
+        if not isinstance(array, np.ndarray):  # a tensor stays on its device
+            return array
         if array.nbytes < _SMALLEST or array.dtype.hasobject or _pages_of(array) is not None:
             return array
         with self._lock:
