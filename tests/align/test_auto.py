@@ -155,6 +155,15 @@ def test_a_clear_race_ends_after_one_fold_unless_it_is_thorough(tolerance, n_fol
     assert len(course.folds) == n_folds
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_a_stretch_without_signal_does_not_decide(seed):
+    data, held_out, _ = planted(160, (40,) * 6, k=6, noise=1, seed=seed)
+    for rows, blank in zip(data.values(), np.random.default_rng(seed).standard_normal((6, 40, 40)), strict=True):
+        rows[40:80] = blank
+    found, told = (matched(aligner.fit(data).transform(held_out)) for aligner in (align.AutoAlign(), align.RidgeCCA(6)))
+    assert found > told - 0.08
+
+
 def locally_mixed(n_rows, seed=0):
     """Every three columns in a line have two sources of their own, which each subject mixes in its own way."""
     rng = np.random.default_rng(seed)

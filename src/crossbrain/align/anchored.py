@@ -13,7 +13,7 @@ from crossbrain.align.kernels import mean_of_present, reciprocal, sum_of_squares
 from crossbrain.align.race import Race
 from crossbrain.align.responses import Responses
 from crossbrain.align.streaming import Remade, each
-from crossbrain.align.validation import Fold, make_folds
+from crossbrain.align.validation import Fold, make_folds, sampled
 from crossbrain.align.walk import PENALTIES, Walk
 from crossbrain.align.windows import WindowMap, Windows, smoothing_weights
 from crossbrain.core.errors import check_count, check_number
@@ -21,7 +21,6 @@ from crossbrain.core.sharing import shared as made_once
 from crossbrain.core.shelf import shelved
 from crossbrain.core.storable import Storable
 
-_VALIDATED = 16  # subjects, at most, that the penalty is chosen on
 COPIES_HELD = 8  # of one subject's rows, while its map is fitted
 
 
@@ -200,8 +199,10 @@ class AnchoredRidge(Aligner):
 
     def _validated_penalty(self, group: Sequence[Responses]) -> float:
         """No one value will do: the less of the others' mean a subject can predict, the larger it has to be."""
-        race, start = Race(make_folds(group[:_VALIDATED])), self.unfitted().set_params(penalty=1.5)
-        walk = Walk(start, race)
+        n_columns = 10_000 if self.coordinates is None else max(4 * self.size, 800)
+        sample, places = sampled(group, self._places, 16, n_columns)
+        race = Race(make_folds(sample))
+        walk = Walk(self.unfitted().set_params(coordinates=places, penalty=1.5), race)
         if race.folds:
             walk.along("penalty", PENALTIES)
         return vars(walk.best.aligner)["penalty"]
@@ -217,7 +218,7 @@ class AnchoredRidge(Aligner):
         A subject of the template aims at the others' mean, as a newcomer does; its own noise would be no lesson.
         """
         total, count = shelved(sum(weighted)), sum(responses.mask for responses in group)
-        layout = self._places, total.shape[1], self.size, total.dtype.name
+        layout = self._places, group[0].width, self.size, group[0].mask.dtype.name
         windows = made_once("windows", layout, lambda: Windows.around(*layout), keep=3)
         whiten = windows.whitening(mean := total * reciprocal(count), self.device)
         return windows, shelved(whiten(mean)), lambda i, own: whiten((total - own) * reciprocal(count - group[i].mask))

@@ -11,18 +11,16 @@ from crossbrain.align import checks
 from crossbrain.align.anatomical import Anatomical
 from crossbrain.align.anchored import COPIES_HELD
 from crossbrain.align.base import Aligner
-from crossbrain.align.neighbourhoods import parcellate
 from crossbrain.align.race import TOLERANCE, Pair, Race, Trial
 from crossbrain.align.responses import Responses
 from crossbrain.align.search import Search, deep_candidates
 from crossbrain.align.streaming import COPIES
-from crossbrain.align.validation import make_folds
+from crossbrain.align.validation import make_folds, sampled
 from crossbrain.align.weighted_cca import WeightedCCA
 from crossbrain.core.errors import check_choice, check_count
 from crossbrain.core.identity import digest
 from crossbrain.core.resources import require_memory
 from crossbrain.core.sharing import sharing
-from crossbrain.core.shelf import shelved
 from crossbrain.core.storable import Storable
 
 
@@ -155,31 +153,15 @@ class AutoAlign(Aligner):
 
     def _validated(self, group: Sequence[Responses], common: bool) -> tuple[list[tuple[Aligner, float]], list, str]:
         """The chosen aligners, each with the mean square of its shared values; their shares; and the reason."""
-        sample, places = self._sample(group, common)
         effort, key = EFFORTS[self.effort], group[0].key and digest([self, [responses.key for responses in group]])
+        places = np.asarray(self.coordinates, dtype=float) if common and self.coordinates is not None else None
+        sample, places = sampled(group, places, effort.subjects, effort.columns, self.random_state)
         race = Race(make_folds(sample, effort.held_out_rows), effort.tolerance, key)
         if not race.folds:
             aligner = Anatomical() if common else WeightedCCA(device=self.device)
             return [(aligner, 1.0)], [1.0], "With too few rows to validate a choice"
         trials, shares, reason = self._choose(race, group, common, places)
         return [(trial.aligner, trial.mean_square) for trial in trials], shares, reason
-
-    def _sample(self, group: Sequence[Responses], common: bool) -> tuple[list[Responses], np.ndarray | None]:
-        """The subjects and columns to validate on, and those columns' coordinates."""
-        effort, generator = EFFORTS[self.effort], np.random.default_rng(self.random_state)
-        sample = [group[i] for i in np.sort(generator.permutation(len(group))[: effort.subjects])]
-        places = np.asarray(self.coordinates, dtype=float) if common and self.coordinates is not None else None
-        if places is not None and len(places) > effort.columns:
-            parcels = parcellate(places, 2_000)
-            columns = np.concatenate(
-                [parcels[i] for i in generator.permutation(len(parcels))[: effort.columns // 2_000]]
-            )
-            return [_narrowed(responses, columns) for responses in sample], places[columns]
-        if places is None:
-            for i, responses in enumerate(sample):
-                if responses.width > effort.columns:
-                    sample[i] = _narrowed(responses, np.linspace(0, responses.width - 1, effort.columns).astype(int))
-        return sample, places
 
     def _deep(self, group: Sequence[Responses], common: bool, places: np.ndarray | None) -> list[Aligner]:
         """The aligners with networks that could take the whole group, set for the columns at `places`."""
@@ -208,8 +190,3 @@ class AutoAlign(Aligner):
         if not race.lead(pair if is_blend else single, search.plain, 3):
             return [search.plain], [1.0], "As nothing clearly beat it on held-out calibration rows"
         return (list(pair.trials), [pair.share, 1 - pair.share], reason) if is_blend else ([single], [1.0], reason)
-
-
-def _narrowed(responses: Responses, columns: np.ndarray) -> Responses:
-    part = responses.take(columns)
-    return replace(part, source=shelved(part.source))

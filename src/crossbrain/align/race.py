@@ -35,9 +35,14 @@ class Race:
                 break
         self.n_first = len(self.folds)
 
-    def has(self, n_folds: int) -> bool:
+    def _has(self, n_folds: int) -> bool:
         self.folds += islice(self._unmade, max(0, n_folds - len(self.folds)))
         return len(self.folds) >= n_folds
+
+    def look_for_signal(self, trial: "Trial") -> None:
+        """Widens the first look until `trial` beats chance. On rows without signal, every comparison is a tie."""
+        while not is_clearly_better(trial.gains(self.n_first), 0, 3) and self._has(self.n_first + 1):
+            self.n_first += 1
 
     def lead(self, rival: "Trial | Pair", best: "Trial | Pair", n_errors: float = 0) -> float:
         """What `rival` gains, or 0 if that is under `n_errors` standard errors."""
@@ -49,7 +54,7 @@ class Race:
             # Rows differ in what suits them, which the error hides while they are few.
             is_proven = better and len(self._counts(n_folds)) >= _PROOF
             is_settled = _regret(gain, error) <= enough and (is_proven or (not better and gain <= 2 * enough))
-            if is_settled or not self.has(n_folds + 1):
+            if is_settled or not self._has(n_folds + 1):
                 break
         return gain * better
 
@@ -73,6 +78,11 @@ def _regret(gain: float, error: float) -> float:
     """What is lost on average by going with the sign of `gain`, if its error is normal."""
     z = abs(gain) / (error or 1)
     return error * (exp(-z * z / 2) / sqrt(2 * pi) - z * erfc(z / sqrt(2)) / 2)
+
+
+def _around(share: float) -> tuple[float, ...]:
+    place = _SHARES.index(share)
+    return share, *_SHARES[max(0, place - 1) : place + 2]
 
 
 class Trial:
@@ -123,10 +133,7 @@ class Pair:
         if n_folds not in self._gains:
             parts = [trial.similarities(n_folds) for trial in self.trials]
             gains = cache(lambda share: evidence(parts, (share, 1 - share)))
-            place = _SHARES.index(self.share)
-            for share in (*_SHARES[place + 1 :], *_SHARES[:place][::-1]):
-                is_next = abs(_SHARES.index(share) - _SHARES.index(self.share)) == 1
-                if is_next and gains(share).mean() > gains(self.share).mean():
-                    self.share = share
+            while (best := max(_around(self.share), key=lambda share: gains(share).mean())) != self.share:
+                self.share = best
             self._gains[n_folds] = gains(self.share)
         return self._gains[n_folds]

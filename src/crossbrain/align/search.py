@@ -19,6 +19,7 @@ from crossbrain.align.walk import PENALTIES, Walk
 from crossbrain.align.weighted_cca import COLUMN_WEIGHTS, WeightedCCA
 from crossbrain.core.errors import InputError
 
+COMPONENTS = (2, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)
 ANCHORS = (0.0, 0.15, 0.4, 0.7, 1.0)
 WINDOW_SIZES = (1800, 600, 200, 70, 25)
 
@@ -37,7 +38,7 @@ class Search:
         """`WeightedCCA`, which may be by class if labels recur."""
         fitted = self.race.folds[0].fitted
         limit = max(1, min(*(fold.fitted[0].n_rows - 1 for fold in self.race.folds), *(r.width for r in fitted)))
-        sizes = sorted({min(2**power, limit) for power in range(1, 9)})
+        sizes = sorted({min(size, limit) for size in COMPONENTS})
         poolings = (0.0, 0.3, 1.0) if common and not fitted[0].is_wide else (0.0,)
         size = min(limit, 64 if limit > 192 else 32 if limit > 64 else 16)
         best = self._cca(WeightedCCA(size, device=self.device), sizes, poolings)
@@ -73,8 +74,12 @@ class Search:
 
     def _cca(self, start: WeightedCCA, sizes: Sequence[int], poolings: Sequence[float]) -> Trial:
         walk = Walk(start, self.race)
+        self.race.look_for_signal(walk.best)
         for _ in range(self.n_rounds):
-            walk.along("n_components", sizes, 0.5)
+            # Too few components cost more than too many, which fade out; and the last fit has more rows than a fold.
+            place = sizes.index(vars(walk.best.aligner)["n_components"])
+            if not walk.along("n_components", sizes[place:], 0.5):
+                walk.along("n_components", sizes[: place + 1], 2)
             walk.along("penalty", PENALTIES, 0.5)
             walk.along("pooling", poolings)
             walk.along("level_rows", (False, True))

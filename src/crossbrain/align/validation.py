@@ -12,7 +12,9 @@ import numpy as np
 
 from crossbrain.align.base import Aligner
 from crossbrain.align.kernels import reciprocal, widen
+from crossbrain.align.neighbourhoods import parcellate
 from crossbrain.align.responses import Responses
+from crossbrain.core.linalg import Array
 from crossbrain.core.once import once
 from crossbrain.core.shelf import shelved
 
@@ -21,6 +23,7 @@ Value = TypeVar("Value")
 MIN_ROWS = 8
 _N_FOLDS = 4
 _MAX_RIVALS = 32
+_PARCEL = 2_000  # columns that are sampled together
 _SHARPNESS = 1e-3, 1e3
 
 
@@ -76,6 +79,27 @@ def _kinds(labels: np.ndarray | None, n_rows: int) -> np.ndarray:
     """Equal for rows that are no rivals of each other: the scans of one condition may not differ at all."""
     apart = -1 - np.arange(n_rows)
     return apart if labels is None or len(np.unique(labels)) < 2 else np.where(labels >= 0, labels, apart)
+
+
+def sampled(
+    group: Sequence[Responses], places: np.ndarray | None, n_subjects: int, n_columns: int, seed: int = 0
+) -> tuple[list[Responses], np.ndarray | None]:
+    """At most so many subjects and columns to validate on, and those columns' places, which keep their neighbours."""
+    generator = np.random.default_rng(seed)
+    sample = [group[i] for i in np.sort(generator.permutation(len(group))[:n_subjects])]
+    if places is not None and len(places) > n_columns:
+        parcels = parcellate(places, size := min(_PARCEL, n_columns))
+        columns = np.concatenate([parcels[i] for i in generator.permutation(len(parcels))[: n_columns // size]])
+        return [_narrowed(responses, columns) for responses in sample], places[columns]
+    for i, responses in enumerate(sample):
+        if responses.width > n_columns:
+            sample[i] = _narrowed(responses, np.linspace(0, responses.width - 1, n_columns).astype(int))
+    return sample, places
+
+
+def _narrowed(responses: Responses, columns: np.ndarray) -> Responses:
+    part = responses.take(columns)
+    return replace(part, source=shelved(part.source))
 
 
 def make_folds(group: Sequence[Responses], enough: float = np.inf) -> Iterator[Fold]:
@@ -165,7 +189,7 @@ def cosines(parts: Sequence[Similarities], shares: Sequence[float]) -> np.ndarra
     """The cosines in the shared spaces side by side, each with its share of the variance."""
     weights = [share / (part.mean_square or 1) for part, share in zip(parts, shares, strict=True)]
 
-    def mixed(field: str) -> np.ndarray:
+    def mixed(field: str) -> Array:
         return sum(weight * getattr(part, field) for part, weight in zip(parts, weights, strict=True))
 
     return mixed("products") * np.sqrt(reciprocal(mixed("own_squares") * mixed("rival_squares")))
@@ -192,7 +216,7 @@ def evidence(parts: Sequence[Similarities], shares: Sequence[float] = (1.0,)) ->
     return (np.log(offered.sum(axis=0) / total) + sharpness * below[0]).astype(float)
 
 
-def is_clearly_better(gains: np.ndarray, baseline: np.ndarray, n_errors: float) -> bool:
+def is_clearly_better(gains: np.ndarray, baseline: np.ndarray | float, n_errors: float) -> bool:
     """Whether the mean of the paired differences exceeds this many standard errors."""
     differences = gains - baseline
     return bool(differences.mean() > 1e-6 + n_errors * standard_error(differences))
