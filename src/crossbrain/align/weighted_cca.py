@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from crossbrain.align.cca import cca_template, fading
-from crossbrain.align.kernels import inverse_cholesky, joint_svd, reciprocal, solve_ridged, sum_of_squares, with_ridge
+from crossbrain.align.kernels import inverse_root, joint_svd, reciprocal, solve_ridged, sum_of_squares
 from crossbrain.align.maps import LinearMap
 from crossbrain.align.reduced import ReducingAligner
 from crossbrain.align.responses import Responses
@@ -225,7 +225,7 @@ class WeightedCCA(ReducingAligner):
         penalty = self.penalty * own.power * identity_like(own.gram)
         if prior is not None:
             penalty += int(responses.present.sum()) * prior
-        whitener = inverse_cholesky(with_ridge(own.gram + penalty)).T
+        whitener = inverse_root(own.gram + penalty).T
         return replace(own, gram=None, whitener=whitener, penalty=None if prior is None else penalty)
 
     @staticmethod

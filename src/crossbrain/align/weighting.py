@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from crossbrain.align.kernels import inverse_cholesky, reciprocal, sum_of_squares, with_ridge
+from crossbrain.align.kernels import inverse_root, reciprocal, sum_of_squares
 from crossbrain.align.responses import Responses
 from crossbrain.core.linalg import Array, namespace, to_numpy
 
@@ -25,7 +25,7 @@ def row_levels(responses: Responses, weighted: Array, by_column: Array) -> Array
 def explained_share(responses: Responses, design: Array) -> np.ndarray:
     """The R² of each standardised column on the columns of `design`."""
     design = centred(design, responses)
-    explained = to_numpy(inverse_cholesky(with_ridge(design.T @ design)) @ (design.T @ responses.values))
+    explained = to_numpy(inverse_root(design.T @ design) @ (design.T @ responses.values))
     return np.clip(np.sum(explained**2, axis=0) / int(responses.present.sum()), 0, 1)
 
 
@@ -34,7 +34,7 @@ def degrees_of_freedom(responses: Responses) -> int:
     rank = responses.n_rows
     if responses.is_wide:  # the trace of a hat matrix with next to no penalty
         gram = responses.compact.T @ responses.compact
-        root = inverse_cholesky(with_ridge(gram, 1e-6 * sum_of_squares(responses.compact)))
+        root = inverse_root(gram, 1e-6 * sum_of_squares(responses.compact))
         rank = round(float(sum_of_squares(responses.compact @ root.T)[0, 0]))
     return int(np.clip(rank, 1, responses.present.sum() - 1))
 
