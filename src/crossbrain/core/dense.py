@@ -52,5 +52,6 @@ def through(layers: Iterable[Layer], x: Array) -> Array:
 def centre_and_scale(x: np.ndarray) -> tuple[np.ndarray, float]:
     """The mean of each feature, and the one factor that brings their mean variance to 1."""
     centre = x.mean(axis=0, dtype=np.float64).astype(np.float32)
-    variance = float(np.square(x - centre).mean(dtype=np.float64))
+    centred = x - centre
+    variance = float(np.vecdot(centred, centred).sum(dtype=np.float64)) / x.size
     return centre, variance**-0.5 if variance > 0 else 1.0

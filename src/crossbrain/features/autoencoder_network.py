@@ -13,7 +13,7 @@ from crossbrain.core.schedule import Schedule
 from crossbrain.core.thinning import evenly_spaced
 from crossbrain.core.training import Learner
 
-_TYPICAL_ROWS = 512
+_TYPICAL_ROWS = 1024
 _MEASURED_ROWS = 64, 512
 _FEWEST_UPDATES = 4  # in a step, so that a small study is not stopped before it has learned
 _HIDDEN_IN_TEST = 0.3

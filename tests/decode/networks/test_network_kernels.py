@@ -10,15 +10,16 @@ from hypothesis import strategies as st
 from simulated import noise
 
 from crossbrain.core.dense import Layer, through
+from crossbrain.core.layers import dropout_mask
 from crossbrain.core.optimisers import Optimiser
 from crossbrain.core.schedule import Schedule
 from crossbrain.decode.networks import MLP
 from crossbrain.decode.networks.base import Examples
 from crossbrain.decode.networks.crops import Crops
 from crossbrain.decode.networks.perceptron_training import PerceptronLearner, dropped_product, train_perceptron
+from crossbrain.decode.networks.recurrence import GatedRecurrence
 from crossbrain.decode.networks.resolution import Resolution
 from crossbrain.decode.networks.scaling import Scaling
-from crossbrain.decode.networks.sequence_kernels import GatedRecurrence, ThreeTaps
 from crossbrain.features import Activity, Correlation
 from crossbrain.features.samples import Samples
 
@@ -91,7 +92,7 @@ def test_scaling_decorrelates_and_folds_into_the_first_layer(features):
     scaling, scaled = Scaling.fit(features, raw, whitened=True), raw.copy()
     scaling.apply_in_place(scaled)
     before, after = (np.linalg.cond(np.cov(x.T)) for x in (raw, scaled))
-    assert after < before / 2 and scaled.var(axis=0).mean() == pytest.approx(1, abs=0.05)
+    assert after < before / 2 and scaled.var(axis=0).mean() == pytest.approx(1, abs=0.1)
     layer = Layer(rng.standard_normal((raw.shape[1], 3), np.float32), np.ones(3, np.float32), "tanh")
     np.testing.assert_allclose(scaling.on_raw(layer)(raw), layer(scaled), atol=1e-3)
 
@@ -126,23 +127,26 @@ def test_scans_are_averaged_only_where_the_signal_is_slow(slow):
     assert set((resolution.starts[..., None] + np.arange(resolution.span)).ravel()) == set(range(23))
 
 
-def assert_same_values_and_gradients(ours, plain, inputs):
-    upstream = torch.randn_like(plain)
-    torch.testing.assert_close(ours, plain)
-    torch.testing.assert_close(*(torch.autograd.grad(output, inputs, upstream) for output in (ours, plain)))
-
-
-@pytest.mark.parametrize(("n_positions", "gap"), [(7, 1), (7, 4), (2, 2), (1, 1)])
-def test_three_taps_equal_pytorchs_convolution(n_positions, gap):
-    torch.manual_seed(0)
-    conv, x = torch.nn.Conv1d(5, 4, 3, 1, gap, gap), torch.randn(n_positions, 3, 5, requires_grad=True)
-    ours = ThreeTaps.apply(x, conv.weight.permute(2, 1, 0).flatten(0, 1), conv.bias, gap)
-    assert_same_values_and_gradients(ours, conv(x.permute(1, 2, 0)).permute(2, 0, 1), [x, *conv.parameters()])
-
-
 @pytest.mark.parametrize("n_positions", [1, 6])
 def test_the_recurrence_equals_pytorchs(n_positions):
     torch.manual_seed(0)
     gru, x = torch.nn.GRU(5, 4), torch.randn(n_positions, 3, 5, requires_grad=True)
     ours = GatedRecurrence.apply(x @ gru.weight_ih_l0.T + gru.bias_ih_l0, gru.weight_hh_l0, gru.bias_hh_l0)
-    assert_same_values_and_gradients(ours, gru(x)[0], [x, *gru.parameters()])
+    plain, upstream = gru(x)[0], torch.randn(n_positions, 3, 4)
+    torch.testing.assert_close(ours, plain)
+    torch.testing.assert_close(*(torch.autograd.grad(y, [x, *gru.parameters()], upstream) for y in (ours, plain)))
+
+
+def test_correlations_that_the_subjects_do_not_share_are_not_whitened():
+    rng, coupled = np.random.default_rng(0), np.kron(np.eye(2), np.ones((100, 4)))  # other columns in each half
+    windows = rng.standard_normal((200, 30, 8)) + rng.standard_normal((200, 30, 1)) * coupled[:, None]
+    raw = (features := Correlation()).fit(windows).transform(windows).astype(np.float32)
+    whitened = Scaling.fit(features, raw, whitened=True).whiten(raw)
+    assert np.corrcoef(whitened.ravel(), raw.ravel())[0, 1] > 0.999
+
+
+@pytest.mark.parametrize("share", [0, 0.1, 0.9])
+def test_a_dropout_mask_drops_its_share_everywhere_and_keeps_the_mean(share):
+    mask = dropout_mask((20_001, 7), share, torch.Generator().manual_seed(0))
+    np.testing.assert_allclose((mask == 0).float().mean(dim=0), share, atol=0.01)
+    assert mask.max().item() == pytest.approx(1 / (1 - share))

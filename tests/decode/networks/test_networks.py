@@ -150,6 +150,12 @@ def test_each_of_the_thesis_choices_learns(options):
     assert accuracy(fitted, simulated.study(seed=1)) > 0.85
 
 
+def test_the_calibration_of_a_timid_network_suits_the_one_that_is_trained_last():
+    network = SDAE((16,), max_steps=5, pretraining_steps=1, optimiser="sgd", activation="sigmoid")
+    fitted = cb.Decoder(12, features="correlation", classifier=network, random_state=5).fit(simulated.study())
+    assert accuracy(fitted, simulated.study(seed=1)) > 0.85
+
+
 def test_presets_are_the_published_ones_and_need_no_torch():
     network = NETWORKS["thesis-correlation"]()
     assert (network.widths, network.input_dropout, network.optimiser) == ((3000, 2000, 1000), 0.9, "adadelta")

@@ -8,6 +8,7 @@ import torch
 
 from crossbrain.core.dense import Layer
 from crossbrain.core.layers import Units, dropout, fan_in_weights
+from crossbrain.core.linalg import beside
 from crossbrain.core.optimisers import Optimiser
 from crossbrain.core.resources import require_memory
 from crossbrain.core.schedule import Schedule, usual_rate
@@ -35,9 +36,10 @@ class _ThinnedProduct(torch.autograd.Function):
     @staticmethod
     def backward(context: Any, gradient: torch.Tensor) -> tuple[torch.Tensor, None, None, None]:
         total = context.room.detach()  # every row is written, as the columns are a partition
+        rows = total.numpy() if total.is_cpu else total  # NumPy copies a row at a time, and PyTorch a value
         pieces = gradient.to(total.dtype).split([len(part) for part in context.parts])
         for part, kept, piece in zip(context.parts, context.columns, pieces, strict=True):
-            total.index_copy_(0, kept, part.T @ piece)
+            rows[beside(kept, rows)] = beside(part.T @ piece, rows)
         return total, None, None, None
 
 

@@ -14,7 +14,7 @@ from crossbrain.features.correlation import Correlation, upper_triangle
 
 _SHRINKAGE = 0.1  # of the mean eigenvalue
 _ROWS_FOR_EACH_FEATURE = 8  # with fewer, a covariance of the features is mostly noise
-_ROWS_FOR_SCALE = 256
+_ROWS_FOR_SCALE = 128
 
 Symmetric = Callable[[np.ndarray], np.ndarray]  # multiplies rows by a symmetric matrix
 
@@ -30,15 +30,15 @@ class Scaling:
     @classmethod
     def fit(cls, features: WindowFeatures, typical: np.ndarray, whitened: bool) -> "Scaling":
         centre = typical.mean(axis=0)
-        centred = typical - centre
         whiten: Symmetric = np.asarray
         if whitened and isinstance(features, Correlation):
             n_columns = features.window_shape_[1]
             usual = _matrices(centre[None] * _reliability(typical), n_columns)[0] + np.eye(n_columns)
             whiten = partial(_between, _inverse_root(usual))
         elif whitened and len(typical) >= _ROWS_FOR_EACH_FEATURE * len(centre):
+            centred = typical - centre
             whiten = _inverse_root(centred.T @ centred).__rmatmul__
-        return cls(centre, whiten, centre_and_scale(whiten(spread(centred, _ROWS_FOR_SCALE)))[1])
+        return cls(centre, whiten, centre_and_scale(whiten(spread(typical, _ROWS_FOR_SCALE) - centre))[1])
 
     def apply_in_place(self, x: np.ndarray) -> None:
         for rows in batches(len(x), x.shape[1]):

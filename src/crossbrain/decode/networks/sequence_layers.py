@@ -8,8 +8,8 @@ from torch.nn import functional
 
 from crossbrain.core.devices import computing
 from crossbrain.core.layers import dropout, dropout_mask, fan_in_weights
+from crossbrain.decode.networks.recurrence import GatedRecurrence
 from crossbrain.decode.networks.resolution import Resolution
-from crossbrain.decode.networks.sequence_kernels import GatedRecurrence, ThreeTaps
 from crossbrain.decode.networks.sequences import RNN, SequenceNet, SequenceNetwork
 
 _MEAN_MAGNITUDE = math.sqrt(2 / math.pi)  # of a standard normal
@@ -23,7 +23,7 @@ class _Dense(torch.nn.Module):
         self.bias = torch.nn.Parameter(torch.empty(n_outputs))
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return functional.linear(x, self.weights.T, self.bias)
+        return torch.addmm(self.bias, x.flatten(0, -2), self.weights).view(*x.shape[:-1], -1)
 
 
 class _Power(torch.nn.Module):
@@ -38,14 +38,16 @@ class _Power(torch.nn.Module):
 
 
 class _Convolution(torch.nn.Module):
-    """Three taps, `dilation` apart."""
+    """Three taps, `dilation` apart, as one matrix product."""
 
     def __init__(self, width: int, dilation: int) -> None:
         super().__init__()
         self.dense, self.dilation = _Dense(3 * width, width), dilation
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        return functional.gelu(ThreeTaps.apply(x, self.dense.weights, self.dense.bias, self.dilation))
+        gap = self.dilation
+        padded = functional.pad(x, (0, 0, 0, 0, gap, gap))
+        return functional.gelu(self.dense(torch.cat([padded[: len(x)], x, padded[2 * gap :]], dim=2)))
 
 
 class _Recurrence(torch.nn.Module):

@@ -63,7 +63,7 @@ class Supervised(Learner):
         """
         examples = self.examples
         most = int(np.clip(_MEASURED_ROWS // examples.width, *_MEASURED_EXAMPLES))
-        chosen = spread(examples.train, np.clip(self.n_updates * self.batch_size // 8, _FEWEST_MEASURED, most // 4))
+        chosen = spread(examples.train, np.clip(self.n_updates * self.batch_size // 16, _FEWEST_MEASURED, most // 4))
         losses = cross_entropy(self._in_parts(chosen), self.y[chosen], reduction="none")
         errors = {"training": float(np.mean(losses.cpu().numpy() * balanced_weights(examples.y[chosen])))}
         n_held_out = np.clip(int(_OVERLAPS * examples.n_independent), _FEWEST_MEASURED, most)

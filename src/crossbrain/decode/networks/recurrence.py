@@ -1,37 +1,12 @@
-"""Two layers in time with their gradients written out, on positions × windows × units. This module imports PyTorch.
+"""A layer of gated recurrent units, on positions × windows × units. This module imports PyTorch.
 
-At these sizes automatic differentiation spends more on copies and bookkeeping than on arithmetic.
+Its gradient is written out: on a processor, PyTorch's own spends more on bookkeeping than on arithmetic.
 """
 
 from typing import Any
 
 import torch
 from torch import Tensor
-
-
-class ThreeTaps(torch.autograd.Function):
-    """[x(t − gap), x(t), x(t + gap)] @ weights + bias, where x is zero beyond its ends."""
-
-    @staticmethod
-    def forward(context: Any, x: Tensor, weights: Tensor, bias: Tensor, gap: int) -> Tensor:
-        rows, taps, shift = x.flatten(0, 1), weights.unflatten(0, (3, -1)), gap * x.shape[1]
-        sums = torch.addmm(bias, rows, taps[1])
-        rows, taps = rows.to(sums.dtype), taps.to(sums.dtype)  # mixed precision does not reach products in place
-        sums[shift:].addmm_(rows[:-shift], taps[0])
-        sums[:-shift].addmm_(rows[shift:], taps[2])
-        context.save_for_backward(rows, taps)
-        context.shift = shift
-        return sums.unflatten(0, x.shape[:2])
-
-    @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor, None]:
-        (rows, taps), shift, sums = context.saved_tensors, context.shift, gradient.flatten(0, 1)
-        early, late = sums[:-shift], sums[shift:]
-        of_rows = sums @ taps[1].T
-        of_rows[:-shift].addmm_(late, taps[0].T)
-        of_rows[shift:].addmm_(early, taps[2].T)
-        of_weights = torch.cat([rows[:-shift].T @ late, rows.T @ sums, rows[shift:].T @ early])
-        return of_rows.unflatten(0, gradient.shape[:2]), of_weights, sums.sum(dim=0), None
 
 
 class GatedRecurrence(torch.autograd.Function):
