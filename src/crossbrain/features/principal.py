@@ -1,10 +1,10 @@
 """The strongest axes of a matrix, by the cheaper of two randomised methods (Halko et al. 2011)."""
 
 import numpy as np
-from scipy.linalg import eigh, qr
 
 _SPARE_AXES = 10
-_GRAM_PAYS = 10  # up to a short side of this many times the axes
+_ROUNDS = 3, 8  # a narrow basis needs more of them, and each costs less
+_GRAM_PAYS = 15  # up to a short side of this many times the axes
 _ROUNDING = 1e-6  # of the largest eigenvalue
 
 
@@ -15,11 +15,13 @@ def strongest_axes(centred: np.ndarray, count: int, seed: int = 0) -> np.ndarray
         from sklearn.utils.extmath import randomized_svd
 
         return np.ascontiguousarray(randomized_svd(centred, count, n_iter=2, random_state=seed)[2].T)
+    from scipy.linalg import eigh, qr
+
     gram = centred @ centred.T if is_wide else centred.T @ centred
     basis = np.eye(len(gram), dtype=gram.dtype)
     if len(gram) > 2 * size:
         basis = np.random.default_rng(seed).standard_normal((len(gram), size), dtype=gram.dtype)
-        for _ in range(3):
+        for _ in range(np.clip(len(gram) // size, *_ROUNDS)):
             basis = qr(gram @ basis, mode="economic", check_finite=False)[0]
     values, vectors = eigh(basis.T @ gram @ basis, driver="evd", check_finite=False)
     values, vectors = values[::-1][:count], basis @ vectors[:, ::-1][:, :count]

@@ -3,6 +3,7 @@
 import numpy as np
 
 from crossbrain.core.linalg import Array, mean_eigenvalue, psd_eigh
+from crossbrain.features.principal import strongest_axes
 
 _MOST_ROWS = 2000
 
@@ -23,8 +24,5 @@ def whitener(covariance: Array, shrinkage: float, n_components: int | None = Non
 
 def principal_axes(rows: np.ndarray, n_components: int) -> np.ndarray:
     """The strongest orthonormal axes of rows × columns, as columns × components, from evenly spaced rows."""
-    from sklearn.utils.extmath import randomized_svd
-
     rows = rows[:: max(1, len(rows) // max(_MOST_ROWS, 2**24 // rows.shape[1]))]
-    axes = randomized_svd(rows - rows.mean(axis=0), min(n_components, *rows.shape), n_iter=2, random_state=0)[2]
-    return np.ascontiguousarray(axes.T)
+    return strongest_axes(rows - rows.mean(axis=0), min(n_components, *rows.shape))
