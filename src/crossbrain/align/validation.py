@@ -21,6 +21,7 @@ from crossbrain.core.shelf import shelved
 Value = TypeVar("Value")
 
 MIN_ROWS = 8
+_NEGLIGIBLE = 1e-4  # of evidence; where rows are matched without fault, such a gain can be many standard errors
 _N_FOLDS = 4
 _MAX_RIVALS = 32
 _PARCEL = 2_000  # columns that are sampled together
@@ -219,7 +220,7 @@ def evidence(parts: Sequence[Similarities], shares: Sequence[float] = (1.0,)) ->
 def is_clearly_better(gains: np.ndarray, baseline: np.ndarray | float, n_errors: float) -> bool:
     """Whether the mean of the paired differences exceeds this many standard errors."""
     differences = gains - baseline
-    return bool(differences.mean() > 1e-6 + n_errors * standard_error(differences))
+    return bool(differences.mean() > max(_NEGLIGIBLE, n_errors * standard_error(differences)))
 
 
 def standard_error(values: np.ndarray) -> float:
