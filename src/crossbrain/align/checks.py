@@ -111,13 +111,12 @@ def encode_labels(
                 f"labels has shape {given.shape}, but {subject_title(name)} has {len(rows)} rows. "
                 f"Give one label for each row, and None where there is none.{turned}"
             )
-    names = [
-        label.item() if isinstance(label, np.generic) else label for label in np.where(pd.isna(given), None, given)
-    ]
+    codes, distinct = pd.factorize(given)
+    names = [label.item() if isinstance(label, np.generic) else label for label in distinct]
     if classes is None:
-        classes = sort_labels(set(names) - {None})
+        classes = sort_labels(set(names))
     places = {label: place for place, label in enumerate(classes)}
-    return np.array([places.get(name, -1) for name in names]), classes
+    return np.array([*(places.get(name, -1) for name in names), -1])[codes], classes
 
 
 def check_overlap(group: Mapping[str, Responses], others: np.ndarray | None = None) -> None:

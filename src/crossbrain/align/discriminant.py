@@ -60,7 +60,9 @@ class DiscriminantHyperalignment(Aligner):
         assert group[0].labels is not None
         n_classes = int(group[0].labels.max()) + 1
         fits = each_reduced(lambda i: self._regression(group[i], n_classes), group, self)
-        total = sum(class_indicators(r, n_classes).mT @ fitted for r, (_, fitted) in zip(group, fits, strict=True))
+        total: Array = sum(
+            class_indicators(r, n_classes).mT @ fitted for r, (_, fitted) in zip(group, fits, strict=True)
+        )
         k = self.n_components or min(n_classes - 1, *(responses.width for responses in group))
         template = svd_of_gram((total + total.mT) / 2, k)[0] * n_classes**0.5
         return template, self.each_map(lambda i: _map(group[i], *fits[i], template), group, template)

@@ -35,11 +35,11 @@ def cube_neighbours(indices: np.ndarray, size: int) -> np.ndarray:
     """
     if not indices.size:
         return np.zeros((1, 1), int)
-    places = indices - indices.min(axis=0)
-    shape = places.max(axis=0) + size  # with a margin, so that no offset wraps around
-    keys, cube = np.ravel_multi_index(places.T, shape), np.indices((size,) * len(shape)).reshape(len(shape), -1)
-    order, steps, lines = np.argsort(keys), np.ravel_multi_index(cube, shape), []
-    for step in steps - steps[len(steps) // 2]:
+    shape = np.ptp(indices, axis=0) + size  # with a margin, so that no offset wraps around
+    strides = np.cumprod([1, *shape[:-1]])
+    keys, offsets = indices @ strides, np.argwhere(np.ones((size,) * len(shape))) - size // 2
+    order, lines = np.argsort(keys), []
+    for step in offsets @ strides:
         columns = order[np.searchsorted(keys, keys + step, sorter=order).clip(max=len(keys) - 1)]
         if (found := keys[columns] == keys + step).any():
             lines.append(np.where(found, columns, -1))
