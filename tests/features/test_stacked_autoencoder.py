@@ -32,6 +32,11 @@ def test_the_search_is_greedy_and_a_layer_is_not_changed_by_those_above():
     np.testing.assert_array_equal(deep.transform(X, layer=1), shallow.transform(X))
 
 
+def test_a_narrow_layer_starts_on_the_strong_axes_and_a_wide_one_keeps_the_weak():
+    narrow, wide = (StackedAutoencoder((width,), max_steps=1).fit(X).layers_[0].weights for width in (1, 48))
+    assert np.degrees(subspace_angles(narrow, LOADINGS.T)).max() < 15 and np.linalg.cond(wide) < 10
+
+
 def test_held_out_rows_train_nothing():
     other = np.where(HELD_OUT[:, None], X[::-1], X)
     first, second = (StackedAutoencoder((4,), max_steps=2).fit(x, held_out=HELD_OUT).layers_[0] for x in (X, other))

@@ -8,16 +8,16 @@ import torch
 
 from crossbrain.core.dense import Layer, centre_and_scale
 from crossbrain.core.devices import find_device
-from crossbrain.core.layers import Units, dropout, dropout_mask, minibatches
+from crossbrain.core.layers import Units, dropout, dropout_mask, fan_in_weights, minibatches
 from crossbrain.core.schedule import Schedule
 from crossbrain.core.thinning import evenly_spaced
 from crossbrain.core.training import Learner
 
 _TYPICAL_ROWS = 1024
 _MEASURED_ROWS = 64, 512
-_FEWEST_UPDATES = 4  # in a step, so that a small study is not stopped before it has learned
+_FEWEST_UPDATES = 8  # in a step, so that a small study is not stopped before it has learned
 _HIDDEN_IN_TEST = 0.3
-_FEW_FEATURES = 100  # on more, first weights are shorter than 1, since the strong axes grow with the features
+_FEW_FEATURES = 100  # on more, mixtures are shorter than 1, since the strong axes grow with the features
 
 
 class Denoiser(Learner):
@@ -52,7 +52,7 @@ class Denoiser(Learner):
             for name, rows in (("training", self.rows), ("held_out", np.flatnonzero(held_out)))
             if len(rows)
         }
-        self.weights = torch.nn.Parameter(_mixtures(self._standardised(typical), width, generator))
+        self.weights = torch.nn.Parameter(_first_weights(self._standardised(typical), width, generator))
         self.bias, self.offset = torch.nn.Parameter(torch.zeros(width)), torch.nn.Parameter(torch.zeros(x.shape[1]))
         self.log_gain, self.units = torch.nn.Parameter(torch.zeros(())), Units(activation)
         self.to(self.device)
@@ -100,10 +100,13 @@ class Denoiser(Learner):
         return torch.as_tensor(x, device=self.device)
 
 
-def _mixtures(x: torch.Tensor, width: int, generator: torch.Generator) -> torch.Tensor:
-    """First weights that are random mixtures of the rows.
+def _first_weights(x: torch.Tensor, width: int, generator: torch.Generator) -> torch.Tensor:
+    """Random weights, which are mixtures of the rows as far as the layer compresses.
 
-    They lean toward the strong axes, and hold nothing outside the rows' span, which training would be slow to remove.
+    Mixtures lean toward the strong axes, which a narrow layer would be slow to find. A wide one has room for the weak
+    axes too, and training would not bring those back.
     """
-    weights = x.T @ torch.randn(len(x), width, generator=generator, device=x.device)
-    return torch.nn.functional.normalize(weights, dim=0) * min(1, _FEW_FEATURES / len(weights)) ** 0.5
+    n_rows, n_features = x.shape
+    mixtures = torch.nn.functional.normalize(x.T @ fan_in_weights((n_rows, width), generator), dim=0)
+    mixtures *= min(1, _FEW_FEATURES / n_features) ** 0.5
+    return mixtures.lerp_(fan_in_weights((n_features, width), generator), min(1, 2 * width / n_features) ** 2)

@@ -98,10 +98,12 @@ def test_scaling_decorrelates_and_folds_into_the_first_layer(features):
 
 
 @settings(max_examples=40, derandomize=True, deadline=None)
-@given(st.lists(st.tuples(st.integers(1, 9), st.booleans()), min_size=1, max_size=12), st.integers(1, 6))
-def test_a_crop_holds_only_scans_of_the_chosen_samples_in_one_stretch(samples, width):
+@given(
+    st.lists(st.tuples(st.integers(1, 9), st.booleans()), min_size=1, max_size=12), st.integers(1, 6), st.integers(1, 3)
+)
+def test_a_crop_holds_only_scans_of_the_chosen_samples_in_one_stretch(samples, width, spacing):
     rows, chosen = np.cumsum([gap for gap, _ in samples]), np.flatnonzero([taken for _, taken in samples])
-    crops = Crops.of(Samples(np.zeros((200, 1)), width, {"row": rows, "origin": rows // 20}, True))
+    crops = Crops.of(Samples(np.zeros((200, 1)), width, {"row": rows, "origin": rows // 20}, True), spacing)
     starts = crops.row[crops.within(chosen)]
     assert set(rows[chosen]) <= set(starts)
     for start in starts:

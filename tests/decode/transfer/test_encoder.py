@@ -78,7 +78,7 @@ def test_whitening_is_the_inverse_root_of_the_shrunk_covariance():
 
 
 def test_autoencoder_learns_searches_and_repeats():
-    options = {"features": "correlation", "widths": ([2, 16], 8), "epochs": 6}
+    options = {"features": "correlation", "widths": ([1, 16], 8), "epochs": 6}  # three classes need two units
     encoder = cb.Encoder(20, **options).fit(study())
     assert encoder.widths_ == [16, 8]
     assert encoder.layers_["explained"][0] > 0.3
