@@ -13,6 +13,7 @@ from sklearn.base import clone
 
 import crossbrain as cb
 from crossbrain import InputError, align
+from crossbrain.core.scaling import zscore
 
 OTHERS = {
     "svd": lambda: align.SVDHyperalignment(3),
@@ -283,3 +284,16 @@ def test_ragged_studies_give_finite_rows_or_a_refusal(name, seed):
     shared = aligner.transform(held_out | {"new": held_out["s0"]})
     assert np.abs(list(shared.values())).max() < 1e6
     assert np.isfinite(aligner.inverse_transform(shared)["s0"][:, aligner.scales_["s0"].live]).all()
+
+
+def test_a_method_cannot_write_into_the_callers_rows():
+    class Doubling(align.Anatomical):
+        def apply_map(self, subject_map, template, rows):
+            rows *= 2
+            return rows
+
+    data = dict(enumerate(zscore(x) for x in np.random.default_rng(0).standard_normal((2, 20, 3))))
+    before = data[0].copy()
+    with pytest.raises(ValueError, match="read-only"):
+        Doubling().fit(data).transform(data)
+    np.testing.assert_array_equal(data[0], before)

@@ -11,7 +11,7 @@ from crossbrain.align.responses import ColumnScale, Responses
 from crossbrain.core.dataset import sort_labels
 from crossbrain.core.errors import TRANSPOSED, InputError, check_count, listing
 from crossbrain.core.names import natural_sorted, subject_title
-from crossbrain.core.recording import as_matrix
+from crossbrain.core.recording import as_matrix, read_only
 from crossbrain.core.scaling import present_rows
 from crossbrain.core.shelf import about_to_read
 from crossbrain.core.space import Space
@@ -136,7 +136,7 @@ def check_overlap(group: Mapping[str, Responses], others: np.ndarray | None = No
 def standardise_new_rows(name: str, rows: Any, space: Space, scale: ColumnScale) -> tuple[np.ndarray, np.ndarray]:
     """Rows to be transformed, in the units of the subject's calibration, and which of them are present.
 
-    Rows that need no change are not copied.
+    Rows that need no change are not copied, and are then read-only.
     """
     title = subject_title(name)
     values, columns = read_table(name, rows, space)
@@ -155,7 +155,7 @@ def standardise_new_rows(name: str, rows: Any, space: Space, scale: ColumnScale)
             f"{title}: column {listing(np.flatnonzero(broken), 4)} holds NaN, but was whole when the aligner was "
             "fitted. Mend it, or calibrate again with that column set to NaN."
         )
-    return scale.scores(values, present).astype(scale.mean.dtype, copy=False), present
+    return scale.scores(read_only(values), present).astype(scale.mean.dtype, copy=False), present
 
 
 def refuse_infinity(title: str, rows: np.ndarray, suspect: np.ndarray) -> None:

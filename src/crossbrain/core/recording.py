@@ -87,7 +87,7 @@ class Recording(ABC):
     def values(self) -> np.ndarray:
         """Read-only. They are held while there is memory to spare, and then read again."""
         if (values := self._held) is None:
-            values = _read_only(as_matrix(self.read(), self.name))
+            values = read_only(as_matrix(self.read(), self.name))
             sketch = _sketch(values)
             if self._sketch is not None and not np.allclose(sketch, self._sketch, 1e-3, 0, equal_nan=True):
                 raise InputError(f"{self.name} has changed since it was first read. Load the study again.")
@@ -168,7 +168,7 @@ def _facts(recording: Recording) -> dict[str, Any]:
     return {name: getattr(recording, name) for name in ("health", "glance", "fingerprint", "scan_marks", "_sketch")}
 
 
-def _read_only(values: np.ndarray) -> np.ndarray:
+def read_only(values: np.ndarray) -> np.ndarray:
     view = values.view()
     view.flags.writeable = False
     return view
@@ -201,7 +201,7 @@ class ArrayRecording(Recording):
 
     @property
     def values(self) -> np.ndarray:
-        return _read_only(self._array)
+        return read_only(self._array)
 
 
 class ColumnSubset(Recording):
