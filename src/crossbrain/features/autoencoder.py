@@ -36,6 +36,7 @@ class StackedAutoencoder(TransformerMixin, BaseEstimator, Storable):
     corruption : the share of a layer's inputs that is masked: one number, or an entry for each layer, of which the
         last serves any further layers. An entry that is a list holds candidates.
     activation : "prelu", "relu", "tanh", "sigmoid" or "linear".
+    principal : whether a narrow layer starts near its input's strongest axes, from where it learns sooner.
     optimiser : "adam", "adadelta", "momentum" or "sgd". By default `learning_rate` suits it and the layer.
     max_steps, patience : the most epochs of a layer, and how many may pass with no gain on the held-out rows.
     checkpoint : a folder from which an interrupted fit resumes.
@@ -47,12 +48,15 @@ class StackedAutoencoder(TransformerMixin, BaseEstimator, Storable):
     search_ : `layer`, `width`, `corruption`, `error` and `chosen` of each candidate.
     """
 
+    principal = False  # in those that were saved without it
+
     def __init__(
         self,
         widths: Sequence[int | Sequence[int]] = (256, 128),
         corruption: float | Sequence[float | Sequence[float]] = (0.3, 0.1),
         *,
         activation: str = "prelu",
+        principal: bool = True,
         optimiser: str = "adam",
         learning_rate: float | None = None,
         batch_size: int = 128,
@@ -66,6 +70,7 @@ class StackedAutoencoder(TransformerMixin, BaseEstimator, Storable):
         self.widths = widths
         self.corruption = corruption
         self.activation = activation
+        self.principal = principal
         self.optimiser = optimiser
         self.learning_rate = learning_rate
         self.batch_size = batch_size
@@ -145,7 +150,7 @@ class StackedAutoencoder(TransformerMixin, BaseEstimator, Storable):
         from crossbrain.features.autoencoder_network import Denoiser
 
         schedule = self._schedule(stops=bool(held_out.any()))
-        learner = Denoiser(x, held_out, width, share, self.activation, self.batch_size, schedule)
+        learner = Denoiser(x, held_out, width, share, self.activation, self.principal, self.batch_size, schedule)
         rate = self.learning_rate or usual_rate(self.optimiser, min(0.01, 0.1 / x.shape[1] ** 0.5))
         history = train(learner, Optimiser([(learner, rate)], self.optimiser), schedule)
         layer, kept = learner.layer(), history.curve.iloc[history.kept_step]

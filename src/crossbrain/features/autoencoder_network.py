@@ -17,7 +17,6 @@ _TYPICAL_ROWS = 1024
 _MEASURED_ROWS = 64, 512
 _FEWEST_UPDATES = 8  # in a step, so that a small study is not stopped before it has learned
 _HIDDEN_IN_TEST = 0.3
-_FEW_FEATURES = 100  # on more, mixtures are shorter than 1, since the strong axes grow with the features
 
 
 class Denoiser(Learner):
@@ -36,6 +35,7 @@ class Denoiser(Learner):
         width: int,
         corruption: float,
         activation: str,
+        principal: bool,
         batch_size: int,
         schedule: Schedule,
     ) -> None:
@@ -52,7 +52,11 @@ class Denoiser(Learner):
             for name, rows in (("training", self.rows), ("held_out", np.flatnonzero(held_out)))
             if len(rows)
         }
-        self.weights = torch.nn.Parameter(_first_weights(self._standardised(typical), width, generator))
+        weights = fan_in_weights((x.shape[1], width), generator)
+        # A wide layer has room for the weak axes too, and training would not bring those back.
+        if principal and (spare := 2 * width / x.shape[1]) < 1:
+            weights.lerp_(_strong_axes(self._standardised(typical), width, generator), 1 - spare**2)
+        self.weights = torch.nn.Parameter(weights)
         self.bias, self.offset = torch.nn.Parameter(torch.zeros(width)), torch.nn.Parameter(torch.zeros(x.shape[1]))
         self.log_gain, self.units = torch.nn.Parameter(torch.zeros(())), Units(activation)
         self.to(self.device)
@@ -100,13 +104,6 @@ class Denoiser(Learner):
         return torch.as_tensor(x, device=self.device)
 
 
-def _first_weights(x: torch.Tensor, width: int, generator: torch.Generator) -> torch.Tensor:
-    """Random weights, which are mixtures of the rows as far as the layer compresses.
-
-    Mixtures lean toward the strong axes, which a narrow layer would be slow to find. A wide one has room for the weak
-    axes too, and training would not bring those back.
-    """
-    n_rows, n_features = x.shape
-    mixtures = torch.nn.functional.normalize(x.T @ fan_in_weights((n_rows, width), generator), dim=0)
-    mixtures *= min(1, _FEW_FEATURES / n_features) ** 0.5
-    return mixtures.lerp_(fan_in_weights((n_features, width), generator), min(1, 2 * width / n_features) ** 2)
+def _strong_axes(x: torch.Tensor, count: int, generator: torch.Generator) -> torch.Tensor:
+    """Orthonormal axes of random mixtures of the rows, which lean toward the principal ones."""
+    return torch.linalg.qr(x.T @ fan_in_weights((len(x), count), generator)).Q

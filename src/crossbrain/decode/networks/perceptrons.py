@@ -240,6 +240,7 @@ class SDAE(MLP):
             widths,
             self.corruption,
             activation=self.activation,
+            principal=False,  # what varies most is seldom what tells the classes apart
             optimiser=self.optimiser,
             max_steps=self.pretraining_steps,
             **{name: getattr(schedule, name) for name in ("device", "precision", "checkpoint", "random_state")},
