@@ -1,4 +1,4 @@
-"""The strongest axes of a matrix, by the cheaper of two randomised methods (Halko et al. 2011)."""
+"""The strongest axes of a matrix, by the cheaper of two randomised methods."""
 
 import numpy as np
 
