@@ -7,6 +7,7 @@ A kind that is there already stays as it is, so run this after adding a kind, an
 
 import json
 import tempfile
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -30,6 +31,7 @@ arguments["arrays"] = [x + courses[index % 2, : len(x)] for index, x in enumerat
 scheduled = cb.Dataset.from_arrays(**arguments, names=list("wxyz"))
 faint = simulated.study(n_subjects=4, lengths=(30, 30), width=4, strength=0.4)
 images = cb.load(layouts.nifti(Path(scratch.name), layouts.runs(0, ["01", "02", "03", "04"]))[0])
+images = replace(images, name="study", notes=(), simulated=True)  # the notes name the scratch folder
 
 
 def write_model(decoder, study, calibrate, folder):
