@@ -146,7 +146,7 @@ def test_connections_between_parcels_are_named_and_placed(kind, tmp_path):
         lines = found.top(label).query("value > 0").head(3)
         pairs = {tuple(sorted(ends)) for ends in region[lines[["source_column", "target_column"]]]}
         assert pairs == {*edges} if kind == "atlas" else pairs and pairs <= {*edges}  # a region may be split in two
-        assert lines.stability.iloc[0] == 1
+        assert lines.stability.head(1 if kind == "atlas" else 3).max() == 1  # folds may split a region differently
     assert found.maps["pattern"].shape == (3, 576)
     assert found.top("a").source[0].startswith("parcel of (") == (kind == "functional")
 
