@@ -10,6 +10,7 @@ from crossbrain.align.lazy import LazyRows, lazily, loaded
 from crossbrain.align.responses import ColumnScale, Responses
 from crossbrain.core.dataset import sort_labels
 from crossbrain.core.errors import TRANSPOSED, InputError, check_count, listing
+from crossbrain.core.metrics import class_codes
 from crossbrain.core.names import natural_sorted, subject_title
 from crossbrain.core.recording import as_matrix, read_only
 from crossbrain.core.scaling import present_rows
@@ -111,12 +112,10 @@ def encode_labels(
                 f"labels has shape {given.shape}, but {subject_title(name)} has {len(rows)} rows. "
                 f"Give one label for each row, and None where there is none.{turned}"
             )
-    codes, distinct = pd.factorize(given)
-    names = [label.item() if isinstance(label, np.generic) else label for label in distinct]
     if classes is None:
-        classes = sort_labels(set(names))
-    places = {label: place for place, label in enumerate(classes)}
-    return np.array([*(places.get(name, -1) for name in names), -1])[codes], classes
+        distinct = pd.factorize(given)[1]
+        classes = sort_labels({label.item() if isinstance(label, np.generic) else label for label in distinct})
+    return class_codes(given, classes), classes
 
 
 def check_overlap(group: Mapping[str, Responses], others: np.ndarray | None = None) -> None:

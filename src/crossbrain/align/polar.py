@@ -3,7 +3,7 @@
 import numpy as np
 
 from crossbrain.align.kernels import inverse_cholesky, reciprocal, rounding_level, with_ridge
-from crossbrain.core.linalg import Array, identity_like, namespace, psd_eigh
+from crossbrain.core.linalg import Array, identity_like, like, namespace, psd_eigh
 
 _ITERATED_SIDE = 100  # a smaller matrix is factorised sooner than its condition is known
 _LOPSIDED = 200  # the largest squared singular value over their mean; past it, the weakest is seldom within reach
@@ -46,7 +46,7 @@ def _iterated(matrix: Array) -> Array | None:
         return None
     x /= bound**0.5
     gram /= bound
-    probe = xp.asarray(np.random.default_rng(0).standard_normal((len(gram), 4)), dtype=x.dtype, device=x.device)
+    probe = like(np.random.default_rng(0).standard_normal((len(gram), 4)), x)
     if not (least := 0.8 * min(1, _weakest_value(x, gram, probe))):
         return None
     identity = identity_like(gram)

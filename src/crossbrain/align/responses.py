@@ -8,7 +8,7 @@ import numpy as np
 
 from crossbrain.align.kernels import inverse_root, sum_of_squares
 from crossbrain.align.lazy import FileRows, LazyRows, loaded
-from crossbrain.core.linalg import Array, namespace, on_device
+from crossbrain.core.linalg import Array, like, namespace, on_device
 from crossbrain.core.once import once
 from crossbrain.core.shelf import about_to_read, shelved
 from crossbrain.core.storable import Storable
@@ -162,7 +162,7 @@ class Responses:
 
     def like(self, values: np.ndarray) -> Array:
         """`values` with the type, and on the device, of the responses."""
-        return namespace(self._kind).asarray(values, dtype=self._kind.dtype, device=self._kind.device)
+        return like(values, self._kind)
 
     @once
     def mask(self) -> Array:

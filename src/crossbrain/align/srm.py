@@ -18,7 +18,7 @@ from crossbrain.align.reduced import ReducingAligner
 from crossbrain.align.responses import Responses
 from crossbrain.align.streaming import compacts
 from crossbrain.core.errors import check_count
-from crossbrain.core.linalg import Array, namespace, psd_eigh
+from crossbrain.core.linalg import Array, like, namespace, psd_eigh
 
 _TOLERANCE = 0.02  # rounds stop once one moves the template's columns by less than this share of their norms
 
@@ -31,7 +31,7 @@ def spectral_start(xs: Sequence[Array], k: int) -> Array:
         return vectors * values[..., None, :] / len(xs) ** 0.5
     # Subspace iteration: a rough start will do where the exact one would cost more than the rounds that follow.
     probe = np.random.default_rng(0).standard_normal((n_rows, k + 10))
-    basis = xp.asarray(probe, dtype=xs[0].dtype, device=xs[0].device)
+    basis = like(probe, xs[0])
     for _ in range(3):
         basis = xp.linalg.qr(sum(x @ (x.mT @ basis) for x in xs))[0]
     vectors, values = joint_svd([basis.mT @ x for x in xs], k)

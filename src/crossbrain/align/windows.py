@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from crossbrain.align.kernels import mean_eigenvalue, reciprocal, solve_ridged
+from crossbrain.align.kernels import reciprocal, solve_ridged
 from crossbrain.align.neighbourhoods import padded, parcellate
-from crossbrain.core.linalg import Array, on_device, psd_eigh, to_numpy
+from crossbrain.core.linalg import Array, mean_eigenvalue, on_device, psd_eigh, to_numpy
 from crossbrain.core.shelf import shelved
 from crossbrain.core.storable import Storable
 

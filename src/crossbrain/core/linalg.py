@@ -82,6 +82,11 @@ def namespace(array: Array) -> Any:
     return np if isinstance(array, np.ndarray) else array_namespace(array)
 
 
+def like(values: Array, model: Array) -> Array:
+    """`values` with the type of `model`, and on its device."""
+    return namespace(model).asarray(values, dtype=model.dtype, device=model.device)
+
+
 def psd_eigh(matrix: Array) -> tuple[Array, Array]:
     """Eigenvalues (ascending) and eigenvectors of each positive semi-definite matrix in a (..., n, n) batch."""
     xp = namespace(matrix)

@@ -7,11 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from crossbrain.core.linalg import Array, namespace, on_device
+from crossbrain.core.linalg import Array, like, namespace, on_device
 from crossbrain.core.metrics import balanced_weights
 from crossbrain.decode.shifted import solve_shifted, trace
 from crossbrain.features.activity import group_means
-from crossbrain.features.base import like
 
 _BLOCK = 4096  # rows
 

@@ -1,4 +1,4 @@
-"""Solving (G + shift · I) X = targets for a Gram matrix G and several shifts, where G is."""
+"""Solving (G + shift · I) X = targets for a Gram matrix G and several shifts, on the device of G."""
 
 from collections.abc import Sequence
 

@@ -127,9 +127,7 @@ class Validation:
                 labels_of: dict[int, list[int]] = {}
                 for unit, label in pairs.tolist():
                     labels_of.setdefault(unit, []).append(label)
-                return level, [
-                    np.bincount(fold, minlength=units.max() + 1)[units] > 0 for fold in deal(labels_of, _FOLDS)
-                ]
+                return level, [np.isin(units, fold) for fold in deal(labels_of, _FOLDS)]
         within_class = pd.Series(self.y).groupby(self.y)
         part = (within_class.cumcount() * _FOLDS // within_class.transform("size")).to_numpy()
         return "stretches of time", [part == fold for fold in range(_FOLDS)]

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 
 from crossbrain.core.errors import InputError
-from crossbrain.core.linalg import Array, namespace
-from crossbrain.features.base import Rating, WindowFeatures, as_windows, batches, like, mean_over_scans
+from crossbrain.core.linalg import Array, like, namespace
+from crossbrain.features.base import Rating, WindowFeatures, as_windows, batches, mean_over_scans
 from crossbrain.features.samples import Samples
 
 _MOST_BINS = 6

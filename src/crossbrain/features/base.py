@@ -10,7 +10,7 @@ from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils import Tags
 
 from crossbrain.core.errors import InputError, check_count
-from crossbrain.core.linalg import Array, namespace, on_device, to_numpy, uses_torch
+from crossbrain.core.linalg import Array, like, namespace, on_device, to_numpy, uses_torch
 from crossbrain.core.recording import as_floats, as_matrix
 from crossbrain.core.spill import is_large, stack_rows
 from crossbrain.core.storable import Storable
@@ -146,11 +146,6 @@ def over_sliding_windows(features: WindowFeatures, x: Any, width: int, step: int
     starts, scans = xp.arange(0, x.shape[0] - width + 1, step, device=x.device), xp.arange(width, device=x.device)
     size = x.shape[1] * max(width, x.shape[1])
     return in_batches(features.compute, lambda batch: x[starts[batch, None] + scans], starts.shape[0], size)
-
-
-def like(values: Array, model: Array) -> Array:
-    """`values` with the type of `model`, and on its device."""
-    return namespace(model).asarray(values, dtype=model.dtype, device=model.device)
 
 
 def take_entries(matrices: Array, flat_positions: np.ndarray) -> Array:

@@ -4,8 +4,8 @@ import numpy as np
 from sklearn.base import clone
 
 from crossbrain.core.errors import InputError, check_count, check_number
-from crossbrain.core.linalg import Array, namespace
-from crossbrain.features.base import Rating, WindowFeatures, inner_products, like, take_entries
+from crossbrain.core.linalg import Array, like, namespace
+from crossbrain.features.base import Rating, WindowFeatures, inner_products, take_entries
 from crossbrain.features.correlation import upper_triangle
 from crossbrain.features.logarithm import log_ratio
 from crossbrain.features.spectra import cosine_basis, whitener

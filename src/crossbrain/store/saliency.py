@@ -11,6 +11,7 @@ import safetensors.numpy
 from crossbrain.core.checksums import check_file, check_tree, file_checksum, tree_checksum
 from crossbrain.core.codec import TreeEncoder, decode
 from crossbrain.core.format import FORMAT_VERSION, read_versioned, reading_stored
+from crossbrain.core.models import write_arrays
 from crossbrain.core.names import subject_stems
 from crossbrain.core.progress import track
 from crossbrain.core.space import Space
@@ -35,7 +36,7 @@ def write_saliency(saliency: Saliency, folder: Path) -> None:
             _write_maps(saliency.space, maps, saliency.classes, folder / f"map-{method}")
     encoder = TreeEncoder()
     tree = encoder.encode(saliency)
-    (folder / _ARRAYS).write_bytes(safetensors.numpy.save(encoder.arrays))
+    write_arrays(encoder.arrays, folder / _ARRAYS)
     checksums = {"arrays_sha256": file_checksum(folder / _ARRAYS), "saliency_sha256": tree_checksum(tree)}
     description = {"format_version": FORMAT_VERSION, **checksums, "saliency": tree}
     (folder / _DESCRIPTION).write_text(json.dumps(description, allow_nan=False), encoding="utf-8")
